@@ -1,0 +1,1 @@
+"""Where rows come from: synthetic draws, tables and tensors, and their splits."""

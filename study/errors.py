@@ -1,0 +1,21 @@
+"""The failures that are reported as one message, without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class StudyError(Exception):
+    """A failure that its message explains. The command line exits with status 1."""
+
+
+class BadInput(StudyError, ValueError):
+    """A setting, file or run that the user has to change. The command line exits with status 2."""
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest of the known names, or lists the first few."""
+    names = list(known)
+    folded = {name.casefold(): name for name in names}
+    if close := difflib.get_close_matches(word.casefold(), folded, n=1):
+        return f"Did you mean '{folded[close[0]]}'?"
+    return f"Choose from: {', '.join(names[:12])}{', …' if len(names) > 12 else ''}."

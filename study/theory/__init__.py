@@ -1,0 +1,1 @@
+"""Answers that need no training: exact solutions, population risk, evidence."""

@@ -1,0 +1,1 @@
+"""Models, losses, update rules and the cohort loop."""
