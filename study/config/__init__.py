@@ -1,0 +1,1 @@
+"""Experiments: their settings, defaults and files. Nothing here imports torch or MLflow."""

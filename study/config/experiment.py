@@ -1,0 +1,110 @@
+"""An experiment's settings. The defaults written here are the textbook's; see `defaults.py`."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BeforeValidator, Field, NonNegativeFloat
+
+from study.config.data import Listed, Names, Section, SyntheticData, TableData
+
+S = TypeVar("S", bound=Section)
+Fraction = Annotated[float, Field(ge=0, lt=1)]
+
+
+def _ends(value: object) -> object:
+    """One number pins a range."""
+    ends = value.split(",") if isinstance(value, str) else value
+    if isinstance(ends, int | float):
+        return (ends, ends)
+    return (*ends, *ends) if isinstance(ends, list) and len(ends) == 1 else ends
+
+
+Range = Annotated[tuple[NonNegativeFloat, NonNegativeFloat], BeforeValidator(_ends)]
+
+
+def changed(section: S, **values: Any) -> S:
+    return section.model_copy(update=values)
+
+
+class Model(Section):
+    kind: Literal["linear", "mlp", "custom"] = "linear"
+    init_std: float | None = Field(1.0, ge=0, le=1e6)
+    bias_init_std: float = Field(0.0, ge=0, le=1e6)
+    widths: Annotated[tuple[Annotated[int, Field(ge=1)], ...], Listed] = Field(
+        (64, 64), min_length=1, max_length=100
+    )
+    activation: Literal["relu", "tanh", "gelu"] = "relu"
+    factory: str | None = None
+    loss: str | None = None
+    decay_mask: Mapping[str, bool] = {}
+
+
+class Training(Section):
+    optimizer: Literal["sgd", "adam", "adamw", "exact"] = "sgd"
+    epochs: int = Field(100, ge=1, le=1_000_000)
+    batch_size: int | None = Field(1, ge=1)
+    form: Literal["penalty", "optimizer"] = "penalty"
+    decay_bias: bool = False
+    momentum: Fraction = 0.0
+    betas: Annotated[tuple[Fraction, Fraction], Listed] = (0.9, 0.999)
+    schedule: Literal["constant", "cosine"] = "constant"
+    warmup_epochs: float = Field(0, ge=0)
+    clip_norm: float | None = Field(None, gt=0)
+    dtype: Literal["float32", "float64"] = "float32"
+    device: str = Field("cpu", pattern=r"^(cpu|cuda(:\d+)?)$")
+    threads: int = Field(1, ge=1, le=256)
+    stacked: bool | None = None
+
+    @property
+    def exact(self) -> bool:
+        return self.optimizer == "exact"
+
+
+class Search(Section):
+    arms: Names = Field(("none", "l2"), min_length=1)
+    control: bool = True  # `study train` trains its one arm without it
+    trials: int = Field(64, ge=1, le=20_000)
+    replicates: int | None = Field(16, ge=1, le=1_000)
+    sampler: Literal["tpe", "gp", "qmc", "grid"] = "tpe"
+    round_size: int = Field(16, ge=1, le=1_024)
+    prune: bool = False
+    ranges: Mapping[str, Range] = {}
+    arm_ranges: Mapping[str, Mapping[str, Range]] = {}
+
+    def ranges_of(self, arm: str) -> dict[str, tuple[float, float]]:
+        return {**self.ranges, **self.arm_ranges.get(arm, {})}
+
+
+class Confirm(Section):
+    replicates: int | None = Field(200, ge=1, le=10_000)
+    scheme: Literal["fresh", "test_set", "nested"] | None = "fresh"
+    folds: int = Field(5, ge=2, le=100)
+    test_fraction: float = Field(0.2, ge=0.01, le=0.9)
+
+
+class Vary(Section):
+    """A sweep: the comparison once for each value of one setting."""
+
+    setting: str
+    values: Annotated[tuple[Any, ...], Listed] = Field(min_length=2, max_length=100)
+    # Other settings that change in step with it, one value for each of `values`.
+    along: Mapping[str, tuple[Any, ...]] = {}
+    # For each arm, a published ‖w‖ for each of `values`, which the report shows beside its own.
+    published_norms: Mapping[str, tuple[float, ...]] = {}
+
+
+class Experiment(Section):
+    question: str = "Does regularization help this model on this data?"
+    seed: int = Field(0, ge=0, lt=2**63)
+    data: SyntheticData | TableData = Field(SyntheticData(), discriminator="kind")
+    model: Model = Model()
+    training: Training = Training()
+    search: Search = Search()
+    confirm: Confirm = Confirm()
+    vary: Vary | None = None
+
+    @property
+    def arms(self) -> tuple[str, ...]:
+        """The arms, each once, the control first."""
+        control = ("none",) if self.search.control else ()
+        return tuple(dict.fromkeys((*control, *self.search.arms)))
