@@ -1,0 +1,1 @@
+"""The report: pages, figures and tables, written from a stored `Record` alone."""

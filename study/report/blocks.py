@@ -1,0 +1,79 @@
+"""The parts of a page. Every string in them is plain text, which each renderer escapes."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from study.report.charts import Chart
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    """Sentences, after a bold `lead` and before a `code` to type."""
+
+    text: str
+    lead: str = ""
+    code: str = ""
+    tone: str = ""  # "answer" and "caution" stand out; "small" steps back
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    note: str = ""  # in small print below
+    verdict: str = ""  # colours the text
+    colour: str = ""  # of a dot that ties the row to the figures
+    bar: float | None = None  # a share, drawn behind the text
+
+
+@dataclass(frozen=True)
+class Table:
+    head: Sequence[str]
+    rows: Sequence[Sequence[str | Cell]]
+    caption: str = ""
+    words: int = 1  # how many columns, from the left, hold words and not numbers
+
+    @property
+    def cells(self) -> list[list[Cell]]:
+        return [[Cell(c) if isinstance(c, str) else c for c in row] for row in self.rows]
+
+
+@dataclass(frozen=True)
+class Code:
+    text: str
+    language: str = "python"
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Detail that stays closed until the reader asks for it."""
+
+    title: str
+    blocks: Sequence["Block"]
+
+
+Block = Paragraph | Table | Code | Chart | Fold
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]
+
+
+@dataclass(frozen=True)
+class Page:
+    question: str
+    setup: str
+    sections: Sequence[Section]
+
+    @property
+    def charts(self) -> list[Chart]:
+        return [chart for section in self.sections for chart in _charts(section.blocks)]
+
+
+def _charts(blocks: Iterable[Block]) -> Iterator[Chart]:
+    for block in blocks:
+        if isinstance(block, Chart):
+            yield block
+        elif isinstance(block, Fold):
+            yield from _charts(block.blocks)

@@ -1,0 +1,79 @@
+"""Why the loss changed, in sentences. Each is None where the record does not support it."""
+
+from study.records import Comparison
+from study.regularizers import CONTROL
+from study.report.wording import capital, label, number, percent, relative
+
+# For each part of the risk: what it means that it fell, and that it rose.
+_MOVES = {
+    "leftover_start": ("the erasing of the random starting weights", "more of the start surviving"),
+    "unseen_signal": (
+        "finding signal in directions that the training rows never showed",
+        "more error in directions that the training rows never showed",
+    ),
+    "span_error": (
+        "less error within the span of the training rows",
+        "more error within the span of the training rows",
+    ),
+    "intercept": ("a better intercept", "a worse intercept"),
+}
+
+
+def main_cause(comparison: Comparison) -> str | None:
+    """The part of the risk that accounts for most of a clear change."""
+    arm = comparison.arms[comparison.featured]
+    if arm.against_control is None or arm.against_control.verdict == "no_clear_effect":
+        return None
+    control = comparison.arms[CONTROL].score
+    before, after = control.risk, arm.score.risk
+    if not before or not after or control.diverged or arm.score.diverged:
+        return None
+    helps = arm.against_control.verdict == "helps"
+    net = before.total - after.total
+    if net == 0 or (net > 0) != helps:
+        return None
+    shares = {part: (getattr(before, part) - getattr(after, part)) / net for part in _MOVES}
+    part = max(shares, key=shares.__getitem__)
+    share, cause, effect = shares[part], _MOVES[part][not helps], "gain" if helps else "harm"
+    if share >= 1:
+        return f"All of the {effect} is {cause}."
+    amount = "Nearly all" if share >= 0.9 else "Most" if share > 0.5 else "The largest part"
+    return f"{amount} of the {effect} ({percent(share)}) is {cause}."
+
+
+def zero_start(comparison: Comparison) -> str | None:
+    """What the winner is worth when there is no start to erase."""
+    plain = comparison.references.get("zero_init")
+    regularized = comparison.references.get("zero_init_regularized")
+    if not plain or not regularized:
+        return None
+    before, after = plain.test_loss.mean, regularized.test_loss.mean
+    return (
+        f"From a zero start the test loss is {number(before)} without regularization and "
+        f"{number(after)} with {label(comparison.featured)}, which is {relative(after, before)}."
+    )
+
+
+def stops_early(comparison: Comparison) -> str | None:
+    """That the control is itself regularized, by not converging.
+
+    Medians are compared, because near n = p the loss of least squares has no finite mean.
+    """
+    experiment, converged = comparison.experiment, comparison.references.get("least_squares")
+    if experiment.training.exact or experiment.model.kind != "linear":
+        return None
+    if not converged or CONTROL not in comparison.arms:
+        return None
+    control = comparison.arms[CONTROL]
+    score, rate = control.score, control.space.get("lr")
+    if score.train_loss.mean <= converged.train_loss.mean:
+        return None
+    if not 0 < 1.1 * score.median_test_loss < converged.median_test_loss:
+        return None
+    cause = "tuned learning rate" if rate and rate.low < rate.high else "learning rate"
+    fit = "the unpenalized fit" if comparison.design.classes else "least squares"
+    return capital(
+        f"the control's {cause} already regularizes, because training stops short of convergence: "
+        f"its median test loss is {number(score.median_test_loss)}, against "
+        f"{number(converged.median_test_loss)} for {fit} run to convergence."
+    )

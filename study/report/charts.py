@@ -1,0 +1,107 @@
+"""Figures as plain data, which sections compose and `drawing` turns into pictures."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from study.regularizers import REGULARIZERS
+
+# None leaves a hole.
+Values = Sequence[float | None]
+
+INK, GREY, PALE = "#1f2933", "#7b8794", "#c3cad2"
+TRAINING, HELD_OUT, ALARM = "#2b8cbe", "#d95f02", "#c62828"
+# The control first. These stay apart under the common kinds of colour blindness.
+PALETTE = (
+    *("#52606d", "#0072b2", "#d55e00", "#009e73", "#cc79a7"),
+    *("#e69f00", "#6a3d9a", "#56b4e9", "#8c6d31"),
+)
+
+
+def colour(arm: str) -> str:
+    return PALETTE[list(REGULARIZERS).index(arm) % len(PALETTE)]
+
+
+@dataclass(frozen=True)
+class Line:
+    x: Values
+    y: Values
+    colour: str
+    label: str = ""
+    band: tuple[Values, Values] | None = None
+    style: Literal["solid", "dashed", "dotted", "thin", "steps"] = (
+        "solid"  # dotted: with dots on it
+    )
+
+
+@dataclass(frozen=True)
+class Dots:
+    x: Values
+    y: Values
+    colour: str
+    label: str = ""
+    style: Literal["dot", "faint", "cross", "hollow", "star"] = "dot"
+    spread: tuple[Values, Values] | None = None  # an interval along x
+
+
+@dataclass(frozen=True)
+class Shaded:
+    """Dots coloured by a third value, with a colour bar."""
+
+    x: Values
+    y: Values
+    shades: Sequence[float]
+    label: str = ""
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A line across the panel, at a value of `axis`."""
+
+    axis: Literal["x", "y"]
+    at: float
+    label: str = ""
+    colour: str = GREY
+
+
+@dataclass(frozen=True)
+class Histogram:
+    edges: Sequence[float]
+    heights: Sequence[float]
+    label: str = ""
+    colour: str = PALE
+
+
+Mark = Line | Dots | Shaded | Rule | Histogram
+
+
+@dataclass(frozen=True)
+class Scale:
+    """An axis. A log scale becomes linear where the values are not positive."""
+
+    label: str = ""
+    log: bool = False
+    names: Sequence[str] = ()  # of the positions 0, 1, 2, …, for an axis without numbers
+    limits: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    x: Scale
+    y: Scale
+    marks: Sequence[Mark]
+
+
+@dataclass(frozen=True)
+class Chart:
+    name: str  # of its file, without the extension
+    caption: str
+    panels: Sequence[Panel]
+    columns: int = 2
+    height: float = 1.9  # of one panel, in inches
+    share_y: bool = False
+
+    @property
+    def file(self) -> str:
+        return f"{self.name}.png"

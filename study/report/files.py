@@ -1,0 +1,31 @@
+"""Writes all of a study's report files."""
+
+import json
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from study.records import Record
+from study.report.drawing import draw
+from study.report.page import compose
+from study.report.rendering import to_html, to_markdown
+from study.report.spreadsheets import spreadsheets
+from study.report.summary import summary
+
+
+def write_report(
+    record: Record, folder: Path, spread: Callable[..., Iterable[bytes]] = map
+) -> None:
+    """The same record gives the same bytes. `spread` is a `map`, perhaps over other processes."""
+    page = compose(record)
+    charts = page.charts
+    pictures = dict(zip((chart.file for chart in charts), spread(draw, charts), strict=True))
+    numbers = json.dumps(summary(record), indent=2, ensure_ascii=True, allow_nan=False)
+    texts = {
+        "report.html": to_html(page, pictures),
+        "report.md": to_markdown(page),
+        "summary.json": numbers + "\n",
+        **spreadsheets(record),
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, content in (pictures | {name: text.encode() for name, text in texts.items()}).items():
+        (folder / name).write_bytes(content)

@@ -1,0 +1,85 @@
+"""An axis's limits and ticks.
+
+Logarithms are taken here and drawn on linear axes: matplotlib's own log axes, with their minor
+ticks and typeset labels, take several times as long to draw.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import NDArray
+
+from study.report.charts import Scale, Values
+from study.report.wording import number
+
+Array = NDArray[np.float64]
+
+# A fit that interpolates has a loss of rounding error, which would flatten all else.
+MOST_DECADES = 12
+
+
+@dataclass(frozen=True)
+class Ruler:
+    """Maps values to positions between `low` and `high`."""
+
+    log: bool
+    low: float
+    high: float
+    names: tuple[str, ...] = ()
+
+    def __call__(self, values: Values) -> Array:
+        array = np.array(values, dtype=float)
+        if self.log:
+            np.log10(array.clip(min=10.0**self.low), out=array)
+        return array
+
+    def ticks(self, most: int) -> tuple[list[float], list[str]]:
+        if self.names:
+            return list(range(len(self.names))), list(self.names)
+        values = self._log_ticks(most) if self.log else _round_values(self.low, self.high, most)
+        labels = [number(value) for value in values]
+        if len(set(labels)) < len(labels):
+            labels = [f"{value:.6g}" for value in values]
+        return list(self(values)), labels
+
+    def _log_ticks(self, most: int) -> list[float]:
+        decades = range(math.floor(self.low), math.ceil(self.high) + 1)
+        low, high = 10.0**self.low, 10.0**self.high
+        if high < 6 * low:
+            return _round_values(low, high, most)
+        for multiples in ((1, 2, 5), (1, 3)):
+            values = [m * 10.0**d for d in decades for m in multiples if low <= m * 10.0**d <= high]
+            if len(values) <= most:
+                return values
+        stride = math.ceil((self.high - self.low) / most)
+        return [10.0**d for d in decades if d % stride == 0 and self.low <= d <= self.high]
+
+
+def fit(scale: Scale, values: Values, extras: Values = ()) -> Ruler:
+    """A ruler that holds all `values`, and those `extras` (interval ends) that its scale can."""
+    if scale.names:
+        return Ruler(False, -0.6, len(scale.names) - 0.4, tuple(scale.names))
+    points, optional = _finite(scale.limits or values), _finite(() if scale.limits else extras)
+    log = scale.log and bool(points.size and points.min() >= 0 and points.max() > 0)
+    points = np.concatenate([points, optional])
+    if log:
+        points = np.log10(points[points > 0])
+        points = points.clip(min=points.max() - MOST_DECADES)
+    low, high = (float(points.min()), float(points.max())) if points.size else (0.0, 1.0)
+    margin = 0.05 * (high - low)
+    if margin <= 1e-7 * max(abs(low), abs(high)):
+        margin = 0.1 if log else 0.1 * abs(high) or 1.0
+    return Ruler(log, low - margin, high + margin)
+
+
+def _finite(values: Values) -> Array:
+    array = np.array(values, dtype=float)
+    return array.compress(np.isfinite(array))
+
+
+def _round_values(low: float, high: float, most: int) -> list[float]:
+    values = MaxNLocator(most, steps=[1, 2, 5, 10]).tick_values(low, high)
+    tiny = 1e-9 * (high - low)
+    return [0.0 if abs(value) < tiny else float(value) for value in values if low <= value <= high]

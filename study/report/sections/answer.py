@@ -1,0 +1,161 @@
+"""The verdict, the figures behind it, and what to be careful of."""
+
+from collections.abc import Iterator
+
+from study.records import Arm, Comparison, Record
+from study.regularizers import CONTROL
+from study.report.blocks import Block, Cell, Paragraph, Table
+from study.report.edges import edges
+from study.report.sections.cells import arm_cell, change_cell, estimate_cell, verdict_cell
+from study.report.verdict import sentences
+from study.report.wording import (
+    ABSENT,
+    capital,
+    count,
+    interval,
+    label,
+    listing,
+    number,
+    percent,
+    signed,
+    swept,
+    symbol,
+)
+
+QUALITIES = {"rmse": "RMSE", "r2": "R²", "accuracy": "Accuracy", "auc": "AUC"}
+
+
+def blocks(record: Record) -> Iterator[Block]:
+    main = record.main
+    for sentence in sentences(record):
+        lead, colon, rest = sentence.partition(": ")
+        if colon and sentence == sentences(record)[0]:
+            yield Paragraph(rest, lead=f"{lead}:", tone="answer")
+        else:
+            yield Paragraph(sentence, tone="answer")
+    yield _scores(main)
+    if any(arm.against_control for arm in main.arms.values()):
+        yield _changes(main)
+    if len(main.arms) > 2 or (len(main.arms) > 1 and main.design.scheme == "nested"):
+        yield _overall(main)
+    yield from _edges(record)
+    yield from _diverged(record)
+    if not main.design.exact_subset and (
+        "best_subset" in main.references or ("l0" in main.arms and main.experiment.training.exact)
+    ):
+        yield Paragraph(
+            "There are too many subsets to try them all, so a better one may exist.",
+            lead="The best subset is a heuristic's.",
+            tone="caution",
+        )
+
+
+def _ranked(comparison: Comparison) -> list[tuple[str, Arm]]:
+    arms = list(comparison.arms.items())
+    return sorted(arms, key=lambda a: (a[1].rank, a[1].score.test_loss.mean)) if arms[2:] else arms
+
+
+def _scores(comparison: Comparison) -> Table:
+    arms = _ranked(comparison)
+    ranks = [arm.rank for _, arm in arms]
+    qualities = [key for key in QUALITIES if any(key in arm.score.quality for _, arm in arms)]
+    ranked = len(arms) > 2 and comparison.overall.low is not None
+    rows: list[list[str | Cell]] = []
+    for name, arm in arms:
+        score = arm.score
+        rank = Cell(str(arm.rank), "tied" if ranks.count(arm.rank) > 1 else "")
+        rows.append(
+            [
+                *[rank] * ranked,
+                arm_cell(name, score.params),
+                *map(estimate_cell, (score.train_loss, score.test_loss, score.gap)),
+                *(number(score.quality.get(key)) for key in qualities),
+            ]
+        )
+    head = [*["Rank"] * ranked, "Arm", "Training loss", "Test loss", "Gap"]
+    caption = (
+        f"The loss is {_loss(comparison)}, without the penalty, and the gap is test loss minus "
+        "training loss. The test data took no part in choosing a setting."
+    )
+    if comparison.overall.low is not None:
+        caption += " In small print: 95% intervals."
+    if ranked:
+        caption += " An arm's rank is 1 plus the number of arms that are clearly better."
+    return Table([*head, *map(QUALITIES.__getitem__, qualities)], rows, caption, words=1 + ranked)
+
+
+def _loss(comparison: Comparison) -> str:
+    if comparison.experiment.model.loss:
+        return "the model's own"
+    return "the cross-entropy" if comparison.design.classes else "half the mean squared error"
+
+
+def _changes(comparison: Comparison) -> Table:
+    rows: list[list[str | Cell]] = [
+        [
+            arm_cell(name),
+            change_cell(change.estimate),
+            signed(change.median),
+            percent(change.win_rate),
+            change_cell(arm.gap_change) if arm.gap_change else ABSENT,
+            verdict_cell(change),
+        ]
+        for name, arm in _ranked(comparison)
+        if (change := arm.against_control)
+    ]
+    widened = f", widened for {len(rows)} comparisons," if len(rows) > 1 else ""
+    return Table(
+        [f"Against {label(CONTROL)}", "Test loss", "Median", "Win rate", "Gap", "Verdict"],
+        rows,
+        "Changes, paired on the same replicates: below zero is better. The win rate is the share "
+        f"of replicates with the lower test loss. An arm helps if the interval of its change in "
+        f"test loss{widened} lies below zero.",
+    )
+
+
+def _overall(comparison: Comparison) -> Paragraph:
+    nested = comparison.design.scheme == "nested"
+    return Paragraph(
+        f"Validation picks {label(comparison.best)}. Choosing the arm is part of the search"
+        f"{', and was repeated inside every outer fold' if nested else ''}, so the test loss to "
+        f"expect from the whole procedure is {interval(comparison.overall)}.",
+        lead="Overall.",
+    )
+
+
+def _edges(record: Record) -> Iterator[Paragraph]:
+    """One caution for each range, however many values of a sweep press against it."""
+    vary = record.experiment.vary
+    found = [(edge, each) for each in record.comparisons for edge in edges(each)]
+    for side, edge in {(e.arm, e.key, e.upper): e for e, _ in found}.items():
+        values = [swept(c.value) for e, c in found if (e.arm, e.key, e.upper) == side]
+        where = f" where {vary.setting} is {listing(values)}" if vary else ""
+        yield Paragraph(
+            f"With {label(edge.arm)}, the best {symbol(edge.key)} is at the "
+            f"{'upper' if edge.upper else 'lower'} edge of its range{where}, and a better one may "
+            "lie beyond. To look further:",
+            lead="Edge of the range.",
+            code=f"--set '{edge.wider}'",
+            tone="caution",
+        )
+
+
+def _diverged(record: Record) -> Iterator[Paragraph]:
+    vary = record.experiment.vary
+    failed = [
+        f"{count(arm.score.diverged, 'replicate')} with {label(name)}"
+        + (f" at {vary.setting} = {swept(each.value)}" if vary else "")
+        for each in record.comparisons
+        for name, arm in each.arms.items()
+        if arm.score.diverged
+    ]
+    if failed:
+        yield Paragraph(
+            capital(
+                f"{listing(failed)} blew up. None was dropped: each counts at the loss that marks "
+                "divergence, so the true means are higher. Go by the median and the win rate, or "
+                "lower the learning rate."
+            ),
+            lead="Diverged in confirmation.",
+            tone="caution",
+        )

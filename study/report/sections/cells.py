@@ -1,0 +1,24 @@
+"""Table cells that several sections share."""
+
+from study.records import Change, Estimate
+from study.regularizers import Setting
+from study.report.blocks import Cell
+from study.report.charts import colour
+from study.report.wording import VERDICTS, ends, number, setting, signed, title
+
+
+def arm_cell(name: str, params: Setting | None = None) -> Cell:
+    return Cell(title(name), setting(params or {}), colour=colour(name))
+
+
+def estimate_cell(estimate: Estimate) -> Cell:
+    return Cell(number(estimate.mean), ends(estimate))
+
+
+def change_cell(estimate: Estimate) -> Cell:
+    return Cell(signed(estimate.mean), ends(estimate))
+
+
+def verdict_cell(change: Change) -> Cell:
+    text = VERDICTS[change.verdict] if ends(change.estimate) else "no interval"
+    return Cell(text, verdict=change.verdict)

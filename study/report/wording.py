@@ -1,0 +1,127 @@
+"""How numbers, settings and names are written, in the report and in the terminal."""
+
+import math
+import re
+from collections.abc import Iterable
+
+from study.records import Comparison, Estimate
+from study.regularizers import REGULARIZERS, Setting
+
+ABSENT = "–"
+COUNTED = ("k", "stop_epoch")  # the settings that are whole numbers
+SYMBOLS = {"lambda": "λ", "radius": "C", "l1_ratio": "L1 ratio", "stop_epoch": "last epoch"}
+VERDICTS = {"helps": "helps", "no_clear_effect": "no clear effect", "hurts": "hurts"}
+
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+# An underscore inside a word is never emphasis, and reads better unescaped.
+_MARKUP = re.compile(r"[\\`*\[\]|$~#]|(?<![^\W_])_|_(?![^\W_])")
+_LIST_MARKER = re.compile(r"^(\d*)((?<=\d)[.)](?= |$)|(?<!\d)[-+=])")
+
+
+def number(value: float | None) -> str:
+    """Three significant digits."""
+    if value is None or math.isnan(value):
+        return ABSENT
+    size = float(f"{abs(value):.3g}")
+    if math.isinf(size):
+        text = "∞"
+    elif 1e3 <= size < 1e7:
+        text = f"{size:,.0f}"
+    else:
+        text = re.sub(r"e\+?(-?)0*", r"e\1", f"{size:.3g}")
+    return f"−{text}" if value < 0 else text
+
+
+def signed(value: float) -> str:
+    return f"+{number(value)}" if value > 0 else number(value)
+
+
+def ends(estimate: Estimate) -> str:
+    """The interval alone, or nothing if there is none."""
+    if estimate.low is None or estimate.high is None:
+        return ""
+    return f"{number(estimate.low)} to {number(estimate.high)}"
+
+
+def interval(e: Estimate) -> str:
+    """A mean, with its interval in brackets if it has one."""
+    return f"{number(e.mean)} ({ends(e)})" if ends(e) else number(e.mean)
+
+
+def percent(share: float) -> str:
+    """A share that is never rounded to none or to all unless it is so."""
+    if 0.9999 < share < 1:
+        return "over 99.99%"
+    if 0 < share < 0.0001:
+        return "under 0.01%"
+    nearest = min(abs(share), abs(1 - share))
+    digits = 0 if nearest == 0 or nearest >= 0.01 else 1 if nearest >= 0.001 else 2
+    return f"{100 * share:.{digits}f}%".replace("-", "−")
+
+
+def relative(loss: float, baseline: float) -> str:
+    """Such as "7% lower" or "40 times higher". A loss that is not positive has no ratio."""
+    if loss == baseline:
+        return "the same"
+    direction = "lower" if loss < baseline else "higher"
+    small, large = sorted((loss, baseline))
+    if small <= 0:
+        return f"{number(large - small)} {direction}"
+    if large >= 2 * small:
+        return f"{number(float(f'{large / small:.2g}'))} times {direction}"
+    return f"{percent(abs(loss / baseline - 1))} {direction}"
+
+
+def symbol(key: str) -> str:
+    return SYMBOLS.get(key, key)
+
+
+def setting(params: Setting) -> str:
+    """Such as "λ = 3, lr = 0.003": the strengths first, and the learning rate last."""
+    keys = sorted(params, key=lambda key: (key == "lr", key != "lambda"))
+    return ", ".join(
+        f"{symbol(key)} = {f'{params[key]:,.0f}' if key in COUNTED else number(params[key])}"
+        for key in keys
+    )
+
+
+def label(arm: str) -> str:
+    """An arm's name within a sentence."""
+    return REGULARIZERS[arm].label
+
+
+def title(arm: str) -> str:
+    """An arm's name in a table or a legend."""
+    return capital(re.sub(r"^(the|a) ", "", label(arm)))
+
+
+def baseline(comparison: Comparison) -> str:
+    """The model that ignores the features."""
+    return "predicting the class prior" if comparison.design.classes else "predicting the mean"
+
+
+def swept(value: float | str | None) -> str:
+    """One value of a sweep, in full."""
+    return f"{value:.12g}" if isinstance(value, int | float) else str(value)
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def listing(items: Iterable[str], limit: int = 12) -> str:
+    """Such as "a, b and c", or "a, b and 7 more"."""
+    names = list(items)
+    if len(names) > limit:
+        names = [*names[:limit], f"{len(names) - limit:,} more"]
+    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
+
+
+def as_markdown(text: str) -> str:
+    """The text on one line, with nothing left that Markdown would take for markup."""
+    escaped = _MARKUP.sub(r"\\\g<0>", " ".join(text.split())).translate(_ENTITIES)
+    return _LIST_MARKER.sub(r"\1\\\2", escaped)
