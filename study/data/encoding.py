@@ -1,0 +1,257 @@
+"""Raw cells to numbers and categories, and those to a standardized matrix.
+
+A copy of this file travels inside the logged model, so it imports nothing from `study`.
+"""
+
+import contextlib
+import json
+import math
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+# "None" and "-" are absent on purpose: they are as often a category or a zero.
+MISSING = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"})
+
+_THOUSANDS = {
+    ".": re.compile(r"[+-]?[1-9]\d{0,2}([, '’]\d{3})+(\.\d*)?"),
+    ",": re.compile(r"[+-]?[1-9]\d{0,2}([. '’]\d{3})+(,\d*)?"),
+}
+_PLAIN = re.compile(r"[+-]?\d{1,300}(\.\d*)?")
+_BOOLEANS = {"true": "True", "false": "False"}
+
+
+def tidy(cell: object) -> str:
+    """Text without the differences that nobody sees: spacing, and how accents are stored."""
+    return " ".join(unicodedata.normalize("NFC", str(cell)).split())
+
+
+def number(cell: object, decimal: str) -> float | None:
+    """The value of one cell, or None if it is no number under this decimal mark."""
+    if isinstance(cell, bool | np.bool_ | float):
+        return float(cell)
+    text = tidy(cell).replace("−", "-")
+    if not isinstance(cell, str):
+        decimal = "."
+    elif _THOUSANDS[decimal].fullmatch(text):
+        text = re.sub(rf"[^\d{decimal}+-]", "", text)
+    if _misleads_float(text, decimal):
+        return None
+    try:
+        return float(text.replace(decimal, "."))
+    except ValueError:
+        return None
+
+
+def _misleads_float(text: str, decimal: str) -> bool:
+    """Python reads 2024_01 as a number, and takes any point for the decimal mark."""
+    return "_" in text or (decimal == "," and "." in text)
+
+
+def label(cell: object, decimal: str) -> str:
+    """One spelling for a category, however it was stored: 1, 1.0 and "1" are all "1"."""
+    text = tidy(cell)
+    pointed = text.replace(decimal, ".")
+    if not _PLAIN.fullmatch(pointed):
+        return _BOOLEANS.get(text.lower(), text.removesuffix(" 00:00:00"))
+    whole, _, fraction = pointed.partition(".")
+    return repr(float(pointed)) if fraction.strip("0") else str(int(whole))
+
+
+class Cells:
+    """Reads raw columns, given the user's missing-value codes and decimal mark."""
+
+    def __init__(self, missing: Sequence[str] = (), decimal: str = ".") -> None:
+        self.decimal = decimal
+        self.blanks = MISSING | {*missing} | {label(code, decimal) for code in missing}
+        codes = (number(label(code, decimal), ".") for code in missing)
+        self.codes = [code for code in codes if code is not None]
+
+    def numbers(self, column: pd.Series) -> tuple[np.ndarray, list[str]]:
+        """float64 values with NaN for the missing, and the cells that are neither."""
+        strays: list[str] = []
+        if column.dtype.kind in "biuf":
+            values = column.to_numpy(dtype=np.float64, na_value=np.nan)
+        else:
+            cells = column.to_numpy(dtype=object, copy=True)
+            cells[pd.isna(cells)] = ""
+            values, strays = self._parse(cells.tolist())
+        return self.without_codes(values), strays
+
+    def blank(self, column: pd.Series) -> np.ndarray:
+        """Which cells are missing, whether the column holds numbers or text."""
+        values, strays = self.numbers(column)
+        return np.asarray(self.labels(column).isna() if strays else np.isnan(values))
+
+    def without_codes(self, values: np.ndarray) -> np.ndarray:
+        return np.where(np.isin(values, self.codes), np.nan, values) if self.codes else values
+
+    def labels(self, column: pd.Series) -> pd.Categorical:
+        """The labels that occur, sorted, with NaN for the missing."""
+        codes, cells = pd.factorize(column)
+        spelled = [label(cell, self.decimal) for cell in cells.tolist()]
+        levels = pd.Index(sorted(set(spelled) - self.blanks), dtype="str")
+        # A missing cell has the code -1, which picks the appended entry.
+        return pd.Categorical.from_codes(np.append(levels.get_indexer(spelled), -1)[codes], levels)
+
+    def _parse(self, cells: list[Any]) -> tuple[np.ndarray, list[str]]:
+        # Most columns hold only plain numbers and blanks, which convert ten times faster at once.
+        with contextlib.suppress(TypeError, ValueError):
+            texts = ["nan" if cell in self.blanks else cell for cell in cells]
+            if not _misleads_float("".join(texts), self.decimal):
+                if self.decimal == ",":
+                    texts = [text.replace(",", ".") for text in texts]
+                return np.array(texts, dtype=np.float64), []
+        known = {
+            cell: math.nan if tidy(cell) in self.blanks else number(cell, self.decimal)
+            for cell in set(cells)
+        }
+        strays = [str(cell).strip() for cell in cells if known[cell] is None]
+        return np.array([known[cell] for cell in cells], dtype=np.float64), strays
+
+
+class Encoder:
+    """encoded = (value − mean) / scale, where a category's value is a 0/1 indicator.
+
+    A missing value and a category that training did not see both take the mean, so encode as 0.
+    So does every value of a column that was constant in training, as nothing was learned of it.
+    """
+
+    mean: np.ndarray
+    scale: np.ndarray
+    constant: np.ndarray
+
+    def __init__(
+        self,
+        columns: Sequence[str],
+        levels: Mapping[str, list[str]],
+        missing: Sequence[str],
+        decimal: str,
+    ) -> None:
+        self.columns = list(columns)
+        self.levels = dict(levels)
+        self.missing = list(missing)
+        self.decimal = decimal
+        self._cells = Cells(missing, decimal)
+        self._numeric = np.array([name not in levels for name in columns], dtype=bool)
+        widths = [len(self._indicated(name)) if name in levels else 1 for name in columns]
+        self._starts = np.cumsum([0, *widths])
+
+    @classmethod
+    def fit(cls, features: pd.DataFrame, missing: Sequence[str] = (), decimal: str = ".") -> Self:
+        """Learn levels, means and population deviations from these rows, and from no others."""
+        cells = Cells(missing, decimal)
+        columns = [str(name) for name in features.columns.tolist()]
+        levels = {
+            columns[at]: cells.labels(features.iloc[:, at]).categories.tolist()
+            for at in np.flatnonzero(~_hold_numbers(features))
+        }
+        encoder = cls(columns, levels, missing, decimal)
+        values = encoder._values(features)
+        absent = np.isnan(values)
+        highest = np.fmax.reduce(values, axis=0)
+        encoder.constant = ~(highest > np.fmin.reduce(values, axis=0))
+        values[absent] = 0
+        mean = values.sum(axis=0) / np.maximum(len(values) - absent.sum(axis=0), 1)
+        encoder.mean = np.where(encoder.constant, np.nan_to_num(highest), mean)
+        values -= encoder.mean
+        values[absent] = 0
+        deviation = np.sqrt(np.einsum("ij,ij->j", values, values) / len(values))
+        encoder.scale = np.where(deviation > 0, deviation, 1.0)
+        return encoder
+
+    def transform(self, rows: pd.DataFrame) -> np.ndarray:
+        """float64 [rows, encoded columns]. Raises ValueError for what cannot be read."""
+        values = self._values(self._select(rows))
+        values -= self.mean
+        values /= self.scale
+        values[np.isnan(values) | self.constant] = 0
+        return values
+
+    @property
+    def names(self) -> list[str]:
+        """The encoded columns; an indicator is `column=level`."""
+        names: list[str] = []
+        for name in self.columns:
+            if name in self.levels:
+                names += [f"{name}={level}" for level in self._indicated(name)]
+            else:
+                names.append(name)
+        return names
+
+    @property
+    def sources(self) -> list[str]:
+        """The raw column behind each encoded one."""
+        return list(np.repeat(np.array(self.columns, dtype=object), np.diff(self._starts)))
+
+    def to_json(self) -> str:
+        layout = {key: getattr(self, key) for key in ("columns", "levels", "missing", "decimal")}
+        fitted = {key: getattr(self, key).tolist() for key in ("mean", "scale", "constant")}
+        return json.dumps(layout | fitted)
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        state = json.loads(text)
+        encoder = cls(state["columns"], state["levels"], state["missing"], state["decimal"])
+        encoder.mean, encoder.scale = np.array(state["mean"]), np.array(state["scale"])
+        encoder.constant = np.array(state["constant"], dtype=bool)
+        return encoder
+
+    def _indicated(self, name: str) -> list[str]:
+        levels = self.levels[name]
+        return levels[1:] if len(levels) == 2 else levels
+
+    def _select(self, rows: pd.DataFrame) -> pd.DataFrame:
+        given = rows.columns.tolist()
+        if given == self.columns:
+            return rows
+        exact = {str(name): at for at, name in enumerate(given)}
+        loose = {tidy(name).casefold(): at for at, name in enumerate(given)}
+        for name in exact.keys() & self.columns:
+            loose.pop(name.casefold(), None)  # so that `x` never stands in for a feature `X`
+        found = [exact.get(name, loose.get(name.casefold(), -1)) for name in self.columns]
+        if -1 in found:
+            raise ValueError(f"The rows have no column '{self.columns[found.index(-1)]}'.")
+        return rows.iloc[:, found]
+
+    def _values(self, rows: pd.DataFrame) -> np.ndarray:
+        """The encoded columns before standardizing, with NaN where the value is unknown."""
+        values = np.empty((len(rows), self._starts[-1]))
+        ready = self._numeric & _hold_numbers(rows)
+        block = rows if ready.all() else rows.iloc[:, np.flatnonzero(ready)]
+        values[:, self._starts[:-1][ready]] = self._cells.without_codes(
+            block.to_numpy(dtype=np.float64, na_value=np.nan)
+        )
+        for at in np.flatnonzero(~ready):
+            read = self._numbers if self._numeric[at] else self._indicators
+            start, stop = self._starts[at : at + 2]
+            values[:, start:stop] = read(self.columns[at], rows.iloc[:, at])
+        if (infinite := np.isinf(values).any(axis=0)).any():
+            raise ValueError(f"Column '{self.sources[infinite.argmax()]}' has an infinite value.")
+        return values
+
+    def _numbers(self, name: str, column: pd.Series) -> np.ndarray:
+        values, strays = self._cells.numbers(column)
+        if strays:
+            raise ValueError(f"Column '{name}' takes numbers, and '{strays[0]}' is not one.")
+        return values[:, None]
+
+    def _indicators(self, name: str, column: pd.Series) -> np.ndarray:
+        levels = self.levels[name]
+        known = {level: code for code, level in enumerate(levels)}
+        for digit, word in (("0", "False"), ("1", "True")):
+            # Clients turn booleans into 0 and 1, and back.
+            code = known.get(digit, known.get(word, -1))
+            known = {digit: code, word: code} | known
+        labels = self._cells.labels(column)
+        codes = np.array([*(known.get(text, -1) for text in labels.categories), -1])[labels.codes]
+        indicated = np.arange(len(levels) - len(self._indicated(name)), len(levels))
+        return np.where(codes[:, None] < 0, np.nan, codes[:, None] == indicated)
+
+
+def _hold_numbers(frame: pd.DataFrame) -> np.ndarray:
+    return np.array([dtype.kind in "biuf" for dtype in frame.dtypes.tolist()], dtype=bool)
