@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from study.records import Arm, Comparison, Trial
+from study.records import Arm, Comparison, Record, Trial
 from study.regularizers import Axis
 
 EDGE = 0.05  # the share of a range, at each end, that counts as its edge
@@ -31,6 +31,12 @@ def searched(arm: Arm) -> dict[str, Axis]:
         for key, axis in arm.space.items()
         if len({each.setting[key] for each in arm.trials}) > 1
     }
+
+
+def unsearched_sweep(record: Record) -> bool:
+    """Whether the study is a few given runs side by side."""
+    arms = (arm for each in record.comparisons for arm in each.arms.values())
+    return record.experiment.vary is not None and not any(map(searched, arms))
 
 
 def edges(comparison: Comparison) -> Iterator[Edge]:

@@ -2,9 +2,34 @@
 
 from study.records import Record
 from study.report.blocks import Page, Section
-from study.report.sections import answer, setup
+from study.report.sections import (
+    answer,
+    curves,
+    data,
+    method,
+    prior,
+    search,
+    setup,
+    sweep,
+    usage,
+    weights,
+    why,
+)
 
-OUTLINE = (("The answer", answer.blocks),)
+OUTLINE = (
+    ("The answer", answer.blocks),
+    ("The sweep", sweep.blocks),
+    ("Why", why.risk),
+    ("Beside simple references", why.in_context),
+    ("Training", curves.blocks),
+    ("The search", search.blocks),
+    ("The weights", weights.blocks),
+    ("Capacity and the gap", weights.capacity),
+    ("The penalty as a prior", prior.blocks),
+    ("Using the result", usage.blocks),
+    ("What was read", data.blocks),
+    ("How this was done", method.blocks),
+)
 
 
 def compose(record: Record) -> Page:

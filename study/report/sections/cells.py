@@ -1,10 +1,10 @@
-"""Table cells that several sections share."""
+"""Table cells and axes that several sections share."""
 
 from study.records import Change, Estimate
-from study.regularizers import Setting
+from study.regularizers import Axis, Setting
 from study.report.blocks import Cell
-from study.report.charts import colour
-from study.report.wording import VERDICTS, ends, number, setting, signed, title
+from study.report.charts import Scale, colour
+from study.report.wording import VERDICTS, ends, number, setting, signed, symbol, title
 
 
 def arm_cell(name: str, params: Setting | None = None) -> Cell:
@@ -22,3 +22,8 @@ def change_cell(estimate: Estimate) -> Cell:
 def verdict_cell(change: Change) -> Cell:
     text = VERDICTS[change.verdict] if ends(change.estimate) else "no interval"
     return Cell(text, verdict=change.verdict)
+
+
+def axis_scale(key: str, axis: Axis) -> Scale:
+    names = {"lr": "learning rate", "k": "k, the weights kept", "rate": "dropout rate"}
+    return Scale(names.get(key, symbol(key)), axis.log)

@@ -1,0 +1,114 @@
+"""A winning setting as lines of torch and of scikit-learn that mean the same."""
+
+from study.config.experiment import Training
+from study.records import Comparison
+from study.regularizers import CONTROL, Setting
+
+_PENALTIES = {
+    "l2": "loss = loss + {l2} * sum(w.square().sum() for w in weights) / 2",
+    "l1": "loss = loss + {l1} * sum(w.abs().sum() for w in weights)",
+}
+_PROJECTIONS = {
+    "l0": ["flat[flat.abs().argsort(descending=True)[{k}:]] = 0"],
+    "l2_ball": ["flat *= ({radius} / flat.norm()).clamp(max=1)"],
+    "l1_ball": [
+        "excess = flat.abs().sort(descending=True).values.cumsum(0) - {radius}",
+        "cut = (excess / torch.arange(1, len(flat) + 1)).max().clamp(min=0)",
+        "flat -= flat.clamp(-cut, cut)",
+    ],
+}
+
+
+def torch_lines(comparison: Comparison, arm: str) -> str:
+    """Code for the user's `model`. Blank lines part set-up from what belongs in the loop."""
+    params, training = comparison.arms[arm].score.params, comparison.experiment.training
+    l1, l2 = _coefficients(arm, params)
+    values = {key: _literal(value) for key, value in {**params, "l1": l1, "l2": l2}.items()}
+    which = "" if training.decay_bias else " if p.ndim > 1"
+    start = [f"weights = [p for p in model.parameters(){which}]"]
+    # Clipping tells the two forms apart: it shortens a penalty's gradient, but not a decay.
+    clipped = training.clip_norm and training.form == "penalty" and training.optimizer != "adamw"
+    in_loss = training.exact or bool(clipped)
+    proximal = training.optimizer == "sgd"
+    if not training.exact:
+        start += _optimizer(training, params["lr"], 0 if in_loss else l2)
+    if "rate" in params:
+        where = "the inputs" if comparison.experiment.model.kind == "linear" else "hidden units"
+        start.append(f"dropout = torch.nn.Dropout({values['rate']})  # on {where}")
+    if "stop_epoch" in params:
+        start.append(f"last_epoch = {values['stop_epoch']}  # of a plan for {training.epochs}")
+    before = [_PENALTIES["l2"]] * bool(l2 and in_loss) + [_PENALTIES["l1"]] * bool(
+        l1 and not proximal
+    )
+    after = _PROJECTIONS.get(arm, [])
+    if l1 and proximal:
+        gain = f" / (1 - {_literal(training.momentum)})" if training.momentum else ""
+        after = [
+            f'cut = optimizer.param_groups[0]["lr"] * {{l1}}{gain}',
+            "flat -= flat.clamp(-cut, cut)",
+        ]
+    parts = ["\n".join(start)]
+    if before:
+        parts.append("\n".join(["# Before loss.backward():", *before]).format(**values))
+    if after:
+        lines = [
+            "# After optimizer.step():",
+            "flat = torch.nn.utils.parameters_to_vector(weights).detach()",
+            *after,
+            "torch.nn.utils.vector_to_parameters(flat, weights)",
+        ]
+        parts.append("\n".join(lines).format(**values))
+    return "\n\n".join(parts)
+
+
+def _optimizer(training: Training, rate: float, decay: float) -> list[str]:
+    name = {"sgd": "SGD", "adam": "Adam", "adamw": "AdamW"}[training.optimizer]
+    options = f"lr={_literal(rate)}"
+    if name == "SGD" and training.momentum:
+        options += f", momentum={_literal(training.momentum)}"
+    if name != "SGD" and training.betas != Training().betas:
+        options += f", betas={training.betas}"
+    groups = f'{{"params": weights, "weight_decay": {_literal(decay)}}}'
+    others = []
+    if not training.decay_bias:
+        # Written out, because AdamW decays by 0.01 unless it is told not to.
+        groups += ', {"params": others, "weight_decay": 0}'
+        others = ["others = [p for p in model.parameters() if p.ndim <= 1]"]
+    return [*others, f"groups = [{groups}]", f"optimizer = torch.optim.{name}(groups, {options})"]
+
+
+def sklearn_line(comparison: Comparison, arm: str) -> str | None:
+    """The estimator with the same objective, if scikit-learn has one."""
+    experiment, design = comparison.experiment, comparison.design
+    if experiment.model.kind != "linear" or experiment.model.loss:
+        return None
+    if experiment.training.optimizer == "adamw" or experiment.training.decay_bias:
+        return None
+    if arm not in (CONTROL, "l2", "l1", "elastic_net") or (arm == CONTROL and design.separable):
+        return None
+    params, n = comparison.arms[arm].score.params, design.final_rows
+    strength = _literal(params.get("lambda", 0))
+    ratio = _literal(params.get("l1_ratio", arm == "l1"))
+    rows = f"  # {n} is the number of training rows"
+    if not params.get("lambda"):
+        call = 'LogisticRegression(C=float("inf"))' if design.classes else "LinearRegression()"
+    elif design.classes:
+        solver = "" if arm == "l2" else f', l1_ratio={ratio}, solver="saga"'
+        call = f"LogisticRegression(C=1 / ({n} * {strength}){solver}, max_iter=10_000){rows}"
+    elif arm == "l2":
+        call = f"Ridge(alpha={n} * {strength}){rows}"
+    elif arm == "l1":
+        call = f"Lasso(alpha={strength}, max_iter=10_000)"
+    else:
+        call = f"ElasticNet(alpha={strength}, l1_ratio={ratio}, max_iter=10_000)"
+    return f"from sklearn.linear_model import {call.partition('(')[0]}\nestimator = {call}"
+
+
+def _coefficients(arm: str, params: Setting) -> tuple[float, float]:
+    """Those of ‖w‖₁ and of ½‖w‖²."""
+    strength, ratio = params.get("lambda", 0), params.get("l1_ratio", arm == "l1")
+    return strength * ratio, strength * (1 - ratio)
+
+
+def _literal(value: float) -> str:
+    return str(int(value)) if value == int(value) else f"{value:.5g}"

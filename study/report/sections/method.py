@@ -1,0 +1,95 @@
+"""How the figures were obtained, and all that a rerun needs."""
+
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import PureWindowsPath
+from typing import Any
+
+from study.records import Comparison, Record
+from study.report.blocks import Block, Code, Fold, Paragraph, Table
+from study.report.edges import searched
+from study.report.wording import count
+
+SAMPLERS = {
+    "tpe": "TPE sampler",
+    "gp": "Gaussian-process sampler",
+    "qmc": "quasi-random sampler",
+    "grid": "grid",
+}
+FOLDS = {
+    None: "",
+    "random": " Rows are split at random.",
+    "stratified": " Splits keep the classes in proportion.",
+    "grouped": " Splits keep each group's rows together.",
+    "forward": " Splits run forward in time, so that no model sees the future.",
+}
+# A report gets passed on, and the sender's folders are no part of it.
+FILES = ("data.path", "data.validation", "data.test", "model.factory", "model.loss")
+
+
+def blocks(record: Record) -> Iterator[Block]:
+    yield Fold("Method", list(_method(record.main)))
+    settings = _flat(record.experiment.model_dump(mode="json", exclude={"question"}))
+    yield Fold("Settings", [Table(["Setting", "Value"], list(settings), words=2)])
+    provenance = record.provenance.model_dump(exclude={"versions"})
+    facts = [
+        ["run", record.run_id],
+        *([key.replace("_", " "), value] for key, value in provenance.items() if value),
+        *map(list, record.provenance.versions.items()),
+    ]
+    check = Code(f"study reproduce {record.run_id}", "sh")
+    yield Fold("Provenance", [Table(["Item", "Value"], facts, words=2), check])
+
+
+def _method(comparison: Comparison) -> Iterator[Block]:
+    search, design = comparison.experiment.search, comparison.design
+    if any(map(searched, comparison.arms.values())):
+        own = " The validation rows are your own." if design.own_validation else ""
+        yield Paragraph(
+            f"Each arm has its own search, by Optuna's {SAMPLERS[search.sampler]}. Every trial "
+            f"trains on {count(design.search_rows, 'row')} in the same "
+            f"{count(search.replicates or 1, 'replicate')}, so comparisons are paired. The winner "
+            f"has the lowest validation loss, or nearly so and further from instability.{own}",
+            lead="Search.",
+        )
+    yield Paragraph(_confirmation(comparison) + FOLDS[design.folds], lead="Confirmation.")
+    yield Paragraph(
+        "A penalized arm minimizes the mean loss plus λ·Ω(w), where Ω is ½‖w‖² for L2, ‖w‖₁ for "
+        "L1, and their mix by the L1 ratio for the elastic net. Biases are "
+        f"{'' if comparison.experiment.training.decay_bias else 'not '}penalized. The logged "
+        f"model is fitted on {count(design.final_rows, 'row')}.",
+        lead="Convention.",
+    )
+
+
+def _confirmation(comparison: Comparison) -> str:
+    design, replicates = comparison.design, comparison.experiment.confirm.replicates or 1
+    train, test = count(design.train_rows, "training row"), count(design.test_rows, "test row")
+    if design.scheme == "fresh":
+        return (
+            f"Each winner is trained anew on {count(replicates, 'fresh draw')} of {train}, and "
+            f"scored on {test} for each. All arms see the same draws."
+        )
+    if design.scheme == "test_set":
+        source = "that you supplied" if design.own_test else "that were set aside before the search"
+        return (
+            f"Each winner is refitted on {train}, in {count(replicates, 'replicate')}, and scored "
+            f"on {test} {source}. Intervals allow for the choice of test rows as well as for seeds."
+        )
+    return (
+        f"The search is run again inside each of {count(replicates, 'outer fold')} of about "
+        f"{train}, and its winner is scored on the fold's {test}. Intervals allow for the overlap "
+        "of the folds. The settings shown come from the search on all rows."
+    )
+
+
+def _flat(settings: Mapping[str, Any], prefix: str = "") -> Iterator[list[str]]:
+    for name, value in settings.items():
+        key = prefix + name
+        if isinstance(value, dict):
+            yield from _flat(value, f"{key}.")
+        elif isinstance(value, str):
+            # The Windows flavour splits at both kinds of slash.
+            yield [key, PureWindowsPath(value).name if key in FILES else value]
+        elif value not in (None, []):
+            yield [key, json.dumps(value, ensure_ascii=False)]

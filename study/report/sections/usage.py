@@ -1,0 +1,124 @@
+"""The winner, translated: what to paste, the same setting as a constraint, and a safer one."""
+
+from collections.abc import Iterator
+
+from study.config.data import TableData
+from study.records import Comparison, Record
+from study.regularizers import CONTROL
+from study.report.blocks import Block, Cell, Code, Fold, Paragraph, Table
+from study.report.edges import trial
+from study.report.recipes import sklearn_line, torch_lines
+from study.report.sections.cells import arm_cell
+from study.report.wording import label, listing, number, setting
+
+
+def blocks(record: Record) -> Iterator[Block]:
+    main = record.main
+    if main.best != main.featured:
+        yield Paragraph(
+            f"Validation prefers {label(main.best)}, so that is the logged model. The best of the "
+            f"regularized settings follows."
+        )
+    yield from _translated(main, main.featured)
+    yield Paragraph(" ".join(_conventions(main)), tone="small")
+    others = [name for name in main.arms if name not in (CONTROL, main.featured)]
+    if others:
+        inner = [block for name in others for block in _translated(main, name)]
+        yield Fold("The same for the other arms", inner)
+    yield from _cautious(main)
+    if record.model_uri:
+        yield Paragraph(f"The logged model is the winner with {label(main.best)}:")
+        yield Code(f"model = mlflow.pyfunc.load_model({record.model_uri!r})")
+
+
+def _translated(comparison: Comparison, name: str) -> Iterator[Block]:
+    params = comparison.arms[name].score.params
+    lead = f"{arm_cell(name).text}, {setting(params)}." if params else f"{arm_cell(name).text}."
+    yield Paragraph(f"{_reading(comparison, name)} In torch:".strip(), lead=lead)
+    yield Code(torch_lines(comparison, name))
+    if line := sklearn_line(comparison, name):
+        solved = "" if comparison.experiment.training.exact else ", solved to convergence"
+        yield Paragraph(f"The same objective in scikit-learn{solved}:")
+        yield Code(line)
+
+
+def _reading(comparison: Comparison, name: str) -> str:
+    experiment, score = comparison.experiment, comparison.arms[name].score
+    strength = score.params.get("lambda")
+    if not strength:
+        return ""
+    if name == "l2" and experiment.training.optimizer == "adamw":
+        return (
+            "Under AdamW, λ is a decay rate and not a penalty, so it has no prior and no "
+            "scikit-learn equivalent. It gives the weights a memory of 1/(lr·λ) = "
+            f"{number(1 / (score.params['lr'] * strength))} steps, in a run of "
+            f"{comparison.design.steps:,}."
+        )
+    if name not in ("l2", "l1"):
+        return ""
+    norm, radius = ("₂", score.weight_norm.mean) if name == "l2" else ("₁", score.l1_norm)
+    settled = "" if experiment.training.exact else ", as far as training has converged"
+    return f"As a constraint, this penalty amounts to ‖w‖{norm} ≤ {number(radius)}{settled}."
+
+
+def _conventions(comparison: Comparison) -> Iterator[str]:
+    experiment, training = comparison.experiment, comparison.experiment.training
+    strengths = any(arm.score.params.get("lambda") for arm in comparison.arms.values())
+    if experiment.model.loss:
+        yield "The lines assume your own loss."
+    elif comparison.design.classes:
+        yield "The lines assume the mean cross-entropy."
+    else:
+        yield "The lines assume half the mean squared error."
+        if training.optimizer == "sgd":
+            doubled = "double λ and " if strengths else ""
+            yield f"With nn.MSELoss, which lacks the half, {doubled}halve the learning rate."
+        elif strengths and training.optimizer != "adamw":
+            yield "With nn.MSELoss, which lacks the half, double λ."
+    if isinstance(experiment.data, TableData):
+        if experiment.model.kind != "custom" or experiment.data.path:
+            scaled = experiment.model.kind != "linear" and not comparison.design.classes
+            target = ", and so is the target" if scaled and not experiment.model.loss else ""
+            yield f"The table's features are standardized{target}: do the same before you fit."
+        if exempt := experiment.data.unpenalized:
+            yield f"The study left {listing(exempt)} unpenalized, which these lines do not."
+    if experiment.model.decay_mask:
+        yield "Apply your decay mask to the list of weights."
+    if not training.exact:
+        extras = {
+            "a cosine schedule": training.schedule == "cosine",
+            "warm-up": training.warmup_epochs,
+            "gradient clipping": training.clip_norm,
+        }
+        used = [f"batches of {training.batch_size}", *filter(extras.get, extras)]
+        yield f"Training used {listing(used)}."
+    if training.optimizer != "sgd" and {"l1", "elastic_net"} & set(comparison.arms):
+        yield "In torch, an L1 term in the loss has the same minimum but never gives exact zeros."
+
+
+def _cautious(comparison: Comparison) -> Iterator[Block]:
+    rows: list[list[str | Cell]] = []
+    for name, arm in comparison.arms.items():
+        if arm.cautious is None or name == CONTROL or len(arm.trials) < 2:
+            continue
+        best, cautious = trial(arm, arm.winner), trial(arm, arm.cautious)
+        error = f" ± {number(best.val_error)}" if best.val_error is not None else ""
+        rows.append(
+            [
+                arm_cell(name),
+                Cell(setting(best.setting), f"validation loss {number(best.val_loss)}{error}"),
+                "the same"
+                if cautious is best
+                else Cell(
+                    setting(cautious.setting), f"validation loss {number(cautious.val_loss)}"
+                ),
+            ]
+        )
+    if rows:
+        yield Table(
+            ["Arm", "Winner", "Strongest within one standard error"],
+            rows,
+            "The search can hardly tell these two apart. Take the stronger one if you prefer the "
+            "simpler model; only the winner was confirmed on test data.",
+            words=3,
+        )

@@ -1,0 +1,165 @@
+"""The arms beside simple references, and where the risk comes from."""
+
+from collections.abc import Iterator
+
+from study.records import Comparison, Record, Risk, Score
+from study.regularizers import CONTROL
+from study.report import causes
+from study.report.blocks import Block, Cell, Fold, Paragraph, Table
+from study.report.charts import GREY, Chart, Dots, Mark, Panel, Rule, Scale, colour
+from study.report.sections.cells import estimate_cell
+from study.report.wording import (
+    baseline,
+    capital,
+    label,
+    listing,
+    number,
+    percent,
+    relative,
+    setting,
+    title,
+)
+
+PARTS = {
+    "leftover_start": Cell("Leftover start", "starting weights that no training row touches"),
+    "unseen_signal": Cell("Unseen signal", "other error in those untouched directions"),
+    "span_error": Cell("Error within the span", "in the directions that the rows do show"),
+    "intercept": Cell("Intercept"),
+    "noise": Cell("Noise", "which no model can predict"),
+    "cross_term": Cell("Cross term", "between the parts above"),
+}
+EXACT = {
+    "l2": "exact_ridge",
+    "l1": "exact_lasso",
+    "elastic_net": "exact_elastic_net",
+    "l0": "best_subset",
+}
+
+
+def reference_name(comparison: Comparison, key: str) -> str:
+    fit = "unpenalized logistic fit" if comparison.design.classes else "converged least squares"
+    subset = "best subset" if comparison.design.exact_subset else "best subset (heuristic)"
+    names = {
+        "mean_predictor": baseline(comparison),
+        "zero_init": "zero start, no regularization",
+        "zero_init_regularized": f"zero start, {label(comparison.featured)}",
+        "least_squares": fit,
+        "best_subset": subset,
+    }
+    return names.get(key, key.replace("_", " "))
+
+
+def in_context(record: Record) -> Iterator[Block]:
+    main = record.main
+    if not main.references:
+        return
+    if text := " ".join(filter(None, (causes.stops_early(main), *_against_exact(main)))):
+        yield Paragraph(text)
+    yield _chart(main)
+    rows: list[list[str | Cell]] = [
+        [
+            Cell(capital(reference_name(main, key)), setting(score.params)),
+            *map(estimate_cell, (score.train_loss, score.test_loss)),
+            number(score.median_test_loss),
+            estimate_cell(score.gap),
+        ]
+        for key, score in main.references.items()
+    ]
+    head = ["Reference", "Training loss", "Test loss", "Median", "Gap"]
+    yield Table(head, rows, "The references are scored on the same test data as the arms.")
+
+
+def _against_exact(comparison: Comparison) -> Iterator[str]:
+    if comparison.experiment.training.exact:
+        return
+    pairs = [
+        f"{relative(arm.score.test_loss.mean, exact.test_loss.mean)} with {label(name)} than with "
+        f"{reference_name(comparison, EXACT[name])}".replace("the same with", "no different with")
+        for name, arm in comparison.arms.items()
+        if (exact := comparison.references.get(EXACT.get(name, "")))
+    ]
+    if pairs:
+        yield f"The mean test loss is {listing(pairs)}."
+
+
+def _chart(comparison: Comparison) -> Chart:
+    rows: list[tuple[str, str, Score]] = [
+        *((title(name), colour(name), arm.score) for name, arm in comparison.arms.items()),
+        *(
+            (capital(reference_name(comparison, key)), "", score)
+            for key, score in comparison.references.items()
+        ),
+    ]
+    rows.sort(key=lambda row: row[2].test_loss.mean)
+    marks: list[Mark] = [
+        Dots(
+            [score.test_loss.mean],
+            [place],
+            own or GREY,
+            style="dot" if own else "hollow",
+            spread=([score.test_loss.low], [score.test_loss.high]),
+        )
+        for place, (_, own, score) in enumerate(rows)
+    ]
+    caption = "Mean test loss and its 95% interval, best first. Hollow dots are references."
+    if naive := comparison.references.get("mean_predictor"):
+        marks.append(Rule("x", naive.test_loss.mean))
+        caption += f" The dotted line marks {baseline(comparison)}."
+    names = [f"{name}   {number(score.test_loss.mean)}" for name, _, score in rows]
+    panel = Panel("", Scale("test loss", log=True), Scale(names=names), marks)
+    return Chart("comparison", caption, [panel], height=0.23 * len(rows) + 0.1)
+
+
+def risk(record: Record) -> Iterator[Block]:
+    main = record.main
+    risks = {name: arm.score.risk for name, arm in main.arms.items() if arm.score.risk}
+    if text := " ".join(_explanation(main)):
+        yield Paragraph(text)
+    shown = {name: parts for name, parts in risks.items() if name in (CONTROL, main.featured)}
+    if shown:
+        yield _split(shown)
+    if len(risks) > len(shown):
+        rows = [
+            [title(name), *(_part(parts, key) for key in PARTS), number(parts.total)]
+            for name, parts in risks.items()
+        ]
+        head = ["Arm", *(cell.text for cell in PARTS.values()), "Risk"]
+        yield Fold("The split for every arm", [Table(head, rows)])
+
+
+def _explanation(comparison: Comparison) -> Iterator[str]:
+    control = comparison.arms.get(CONTROL)
+    parts = control.score.risk if control else None
+    if parts and parts.leftover_start > parts.total / 2:
+        rows, weights = comparison.design.train_rows, comparison.design.weights
+        yield (
+            f"With {rows:,} training rows for {weights:,} weights, there are directions that no "
+            "gradient ever touches. Without regularization the random starting weights survive "
+            f"there, and make up {percent(min(1, parts.leftover_start / parts.total))} of the risk."
+        )
+    yield from filter(None, (causes.main_cause(comparison), causes.zero_start(comparison)))
+
+
+def _split(risks: dict[str, Risk]) -> Table:
+    def share(parts: Risk, key: str) -> Cell:
+        fraction = getattr(parts, key) / parts.total if parts.total > 0 else 0
+        return Cell(_part(parts, key), bar=min(1, max(0, fraction)))
+
+    rows: list[list[str | Cell]] = [
+        [cell, *(share(parts, key) for parts in risks.values())]
+        for key, cell in PARTS.items()
+        if any(_part(parts, key) != "0" for parts in risks.values())
+    ]
+    rows.append(["Sum: the risk", *(Cell(number(parts.total), bar=1) for parts in risks.values())])
+    return Table(
+        ["Part of the risk", *map(title, risks)],
+        rows,
+        "The risk is the test loss that endless test rows would give. The true weights are known "
+        "here, so it splits exactly. Bars show each part's share of its column.",
+    )
+
+
+def _part(parts: Risk, key: str) -> str:
+    """Rounding error reads as the zero that it is."""
+    value = getattr(parts, key)
+    return number(value) if abs(value) > 1e-9 * abs(parts.total) else "0"
