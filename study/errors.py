@@ -1,6 +1,7 @@
 """The failures that are reported as one message, without a traceback."""
 
 import difflib
+import re
 from collections.abc import Iterable
 
 
@@ -19,3 +20,9 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     if close := difflib.get_close_matches(word.casefold(), folded, n=1):
         return f"Did you mean '{folded[close[0]]}'?"
     return f"Choose from: {', '.join(names[:12])}{', …' if len(names) > 12 else ''}."
+
+
+def redacted(text: str) -> str:
+    """The text without the credentials of any URI in it."""
+    without_user = re.sub(r"(?<=://)[^/\s]*@", "", text)
+    return re.sub(r"(?i)(?<=[?&])(password|token)=[^&\s]*", r"\1=…", without_user)

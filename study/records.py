@@ -4,8 +4,10 @@ Users keep these records. A new field needs a default; any other change needs a 
 migration, and a stored fixture of its own.
 """
 
+from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
 from pydantic import BaseModel
 
 from study.config.experiment import Experiment
@@ -62,6 +64,16 @@ class Trial(BaseModel):
         if self.val_loss is None or self.train_loss is None:
             return None
         return self.val_loss - self.train_loss
+
+
+@dataclass(frozen=True)
+class Round:
+    """One arm's finished round. It is stored at once, and a resume starts from these."""
+
+    trials: list[Trial]
+    # [trial, checkpoint, TRAIN | HELD | NORM]: means over replicates, NaN once diverged or pruned
+    curves: np.ndarray
+    first_curves: np.ndarray  # [trial, checkpoint]: the first replicate's validation loss
 
 
 class Band(BaseModel):
@@ -206,7 +218,7 @@ class Design(BaseModel):
 class Comparison(BaseModel):
     """The arms side by side, for one value of a sweep or for the whole study."""
 
-    value: float | str | None  # of the varied setting
+    value: int | float | str | None  # of the varied setting
     experiment: Experiment
     design: Design
     arms: dict[str, Arm]  # the control first

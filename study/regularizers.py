@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 # One trial's values: the learning rate `lr` and its arm's strengths.
 Setting = dict[str, float]
+Hook = Callable[["Strengths"], "Tensor"]
 
 
 @dataclass(frozen=True)
@@ -53,13 +54,13 @@ class Regularizer:
     # The names of its strengths, the main one first, each with a value at which it does nothing.
     neutral: Setting = field(default_factory=dict)
     # The coefficient of ½‖w‖².
-    decay: Callable[[Strengths], Tensor] | None = None
+    decay: Hook | None = None
     # The coefficient of ‖w‖₁, applied by a proximal step.
-    threshold: Callable[[Strengths], Tensor] | None = None
+    threshold: Hook | None = None
     # Maps penalized weights [replicate, trial, weight] to the allowed set, after each step.
     project: Callable[[Tensor, Strengths], Tensor] | None = None
-    dropout: Callable[[Strengths], Tensor] | None = None
-    last_epoch: Callable[[Strengths], Tensor] | None = None
+    dropout: Hook | None = None
+    last_epoch: Hook | None = None
     sparse: bool = False  # it gives exact zeros
     exact: bool = False  # `study.theory.exact` can solve it
 
@@ -123,7 +124,9 @@ REGULARIZERS = {
     "elastic_net": Regularizer(
         "the elastic net",
         lambda scales: {
-            "lambda": Axis(min(scales.threshold[0], scales.decay[1] / 1e4), 2 * scales.threshold[1]),
+            "lambda": Axis(
+                min(scales.threshold[0], scales.decay[1] / 1e4), 2 * scales.threshold[1]
+            ),
             "l1_ratio": Axis(0.1, 0.9, log=False, step=0.2),
         },
         {"lambda": 0, "l1_ratio": 0.5},

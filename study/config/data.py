@@ -49,6 +49,7 @@ class TableData(Section):
     task: Task | None = None
     drop: Names = ()
     categorical: Names = ()
+    numeric: Names = ()
     unpenalized: Names = ()
     missing: Names = ()
     group: str | None = None
@@ -56,6 +57,7 @@ class TableData(Section):
     validation: str | None = None
     test: str | None = None
     train_rows: int | None = Field(None, ge=2)
+    folds: int = Field(5, ge=2, le=100)
     sheet: str | None = None
     header: bool | None = None
     skip_rows: int | None = Field(None, ge=0)

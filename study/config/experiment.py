@@ -78,8 +78,6 @@ class Search(Section):
 class Confirm(Section):
     replicates: int | None = Field(200, ge=1, le=10_000)
     scheme: Literal["fresh", "test_set", "nested"] | None = "fresh"
-    folds: int = Field(5, ge=2, le=100)
-    test_fraction: float = Field(0.2, ge=0.01, le=0.9)
 
 
 class Vary(Section):

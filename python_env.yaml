@@ -1,0 +1,5 @@
+# No `python:` entry: naming a version would make pyenv download it.
+build_dependencies:
+  - pip
+dependencies:
+  - -r requirements.txt

@@ -1,0 +1,113 @@
+"""Refuses combinations of settings that make no sense, by name, before anything is trained."""
+
+from collections.abc import Iterator
+
+from study.config.data import SyntheticData
+from study.config.experiment import Experiment
+from study.errors import BadInput, suggestion
+from study.regularizers import CONTROL, REGULARIZERS
+
+MAX_TRIALS = 100_000  # over all arms and values of a sweep
+MAX_SYNTHETIC_CELLS = 100_000_000  # in one draw
+
+
+def check(experiment: Experiment) -> None:
+    for problems in (_arms, _ranges, _data, _model):
+        for problem in problems(experiment):
+            raise BadInput(problem)
+
+
+def _arms(experiment: Experiment) -> Iterator[str]:
+    training, search = experiment.training, experiment.search
+    for arm in (*experiment.arms, *search.arm_ranges):
+        if arm not in REGULARIZERS:
+            yield f"There is no arm '{arm}'. {suggestion(arm, REGULARIZERS)}"
+    for arm in experiment.arms:
+        if training.exact and not REGULARIZERS[arm].exact:
+            yield (
+                f"The arm '{arm}' has no exact solution, and training.optimizer is exact. "
+                "Set training.optimizer=sgd to train it."
+            )
+    if not search.control and len(experiment.arms) > 1:
+        yield "search.control can be false only with a single arm."
+    if search.control and len(experiment.arms) == 1:
+        yield "search.arms names only the control. Add a regularizer, as in --arms none,l2."
+    values = len(experiment.vary.values) if experiment.vary else 1
+    if (total := search.trials * len(experiment.arms) * values) > MAX_TRIALS:
+        yield f"That is {total:,} trials in all; the limit is {MAX_TRIALS:,}. Lower search.trials."
+
+
+def _ranges(experiment: Experiment) -> Iterator[str]:
+    search = experiment.search
+    rate = [] if experiment.training.exact else ["lr"]
+    for place, arms, ranges in (
+        ("search.ranges", experiment.arms, search.ranges),
+        *((f"search.arm_ranges.{arm}", (arm,), own) for arm, own in search.arm_ranges.items()),
+    ):
+        names = [*dict.fromkeys(name for arm in arms for name in REGULARIZERS[arm].neutral), *rate]
+        for name, (low, high) in ranges.items():
+            if name not in names:
+                yield _not_an_axis(f"{place}.{name}", name, arms, names)
+            if problem := _range_problem(name, low, high):
+                shown = f"{low:g}" if low == high else f"[{low:g}, {high:g}]"
+                yield f"{place}.{name} is {shown}, but {problem}."
+
+
+def _not_an_axis(key: str, name: str, arms: tuple[str, ...], names: list[str]) -> str:
+    if name == "lr":
+        return f"{key}: training.optimizer is exact, which has no learning rate."
+    hint = suggestion(name, names) if names else f"The arm '{CONTROL}' has no strength."
+    return f"{key}: no arm among {', '.join(arms)} has a value called '{name}'. {hint}"
+
+
+def _range_problem(name: str, low: float, high: float) -> str | None:
+    if low > high:
+        return "that range is empty: give the lower end first"
+    if high > 1e30:
+        return "the limit is 1e30"
+    if name == "rate":
+        return "a dropout rate must be below 1" if high >= 1 else None
+    if name == "l1_ratio":
+        return "l1_ratio must be above 0 and at most 1" if high > 1 or low == 0 else None
+    if name in ("k", "stop_epoch") and (low % 1 or high % 1):
+        return f"{name} is a whole number"
+    if low == 0 and name == "lambda":
+        return "a log scale cannot hold 0; the arm 'none' covers λ = 0" if high else None
+    return f"{name} must be above 0" if low == 0 else None
+
+
+def _data(experiment: Experiment) -> Iterator[str]:
+    data, scheme = experiment.data, experiment.confirm.scheme
+    if isinstance(data, SyntheticData):
+        if (cells := (data.train_rows + data.held_out_rows) * data.features) > MAX_SYNTHETIC_CELLS:
+            yield f"One draw would hold {cells:,} values; the limit is {MAX_SYNTHETIC_CELLS:,}."
+        if (data.nonzero or 0) > data.features:
+            yield f"data.nonzero ({data.nonzero}) is above data.features ({data.features})."
+        if data.noise == 0 and 0 in (data.weight, data.nonzero):
+            yield "With no noise and no signal the target is constant. Raise data.noise."
+        if scheme != "fresh":
+            yield "Synthetic data is confirmed on new draws: confirm.scheme must be fresh."
+        return
+    if scheme == "fresh":
+        yield "confirm.scheme: fresh needs synthetic data. Choose test_set or nested."
+    if data.path and data.bundled:
+        yield "Give data.path or data.bundled, not both."
+    if data.unpenalized and experiment.model.kind != "linear":
+        yield "data.unpenalized needs model.kind: linear, where a column has a weight of its own."
+
+
+def _model(experiment: Experiment) -> Iterator[str]:
+    model, training = experiment.model, experiment.training
+    if training.exact and model.kind != "linear":
+        yield f"training.optimizer: exact needs model.kind: linear, not {model.kind}."
+    if training.exact and (training.decay_bias or experiment.search.prune):
+        yield "training.optimizer: exact takes neither training.decay_bias nor search.prune."
+    if training.momentum and training.optimizer != "sgd":
+        yield f"training.momentum is for sgd, not {training.optimizer}. Adam has training.betas."
+    if training.warmup_epochs >= training.epochs:
+        yield "training.warmup_epochs must be below training.epochs."
+    for key in ("factory", "loss", "decay_mask"):
+        if getattr(model, key) and model.kind != "custom":
+            yield f"model.{key} needs model.kind: custom, not {model.kind}."
+    if model.kind == "custom" and (model.init_std is not None or model.bias_init_std):
+        yield "A custom model sets its own starting weights: leave model.init_std out."

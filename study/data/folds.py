@@ -1,0 +1,43 @@
+"""A table's replicates. All that is fitted here is fitted on the replicate's training rows."""
+
+import pandas as pd
+
+from study.config.experiment import Experiment
+from study.data.encoding import Encoder
+from study.data.replicate import Draw, Replicate
+from study.data.splits import Splits
+from study.data.table import Table
+
+
+def fold(table: Table, experiment: Experiment, draw: Draw) -> Replicate:
+    splits = Splits(table, experiment)
+    train, held = splits.rows(draw)
+    on_test_set = draw.purpose == "confirm" and experiment.confirm.scheme == "test_set"
+    y, y_held = table.target[train], table.target[held]
+    encoder, exempt, shift, scale = None, [], 0.0, 1.0
+    if isinstance(table.features, pd.DataFrame):
+        rows = table.features.iloc[train]
+        encoder = Encoder.fit(rows, table.missing, table.decimal)
+        x, x_held = encoder.transform(rows), encoder.transform(table.features.iloc[held])
+        exempt = [at for at, name in enumerate(encoder.sources) if name in table.unpenalized]
+        if not table.classes and experiment.model.loss is None:
+            # A network needs a target of unit scale. A linear model does not, and without
+            # scaling its λ means what it means in other libraries.
+            shift = float(y.mean())
+            scale = 1.0 if experiment.model.kind == "linear" else float(y.std()) or 1.0
+            y, y_held = (y - shift) / scale, (y_held - shift) / scale
+    else:  # a custom model gets the user's tensors as they are
+        x, x_held = table.features[train], table.features[held]
+    return Replicate(
+        x,
+        y,
+        x_held,
+        y_held,
+        draw.seed(experiment.seed),
+        classes=len(table.classes),
+        exempt=tuple(exempt),
+        encoder=encoder,
+        y_shift=shift,
+        y_scale=scale,
+        blocks=(splits.blocks(train), splits.blocks(held)) if on_test_set else None,
+    )

@@ -1,0 +1,57 @@
+"""One replicate: the rows that a model trains on, and those it is scored on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+import numpy as np
+
+from study import seeds
+
+if TYPE_CHECKING:
+    from study.data.encoding import Encoder
+
+Purpose = Literal["search", "confirm", "final"]
+
+
+class Draw(NamedTuple):
+    """Names a replicate. `outer` is the confirmation fold inside which a nested search runs."""
+
+    purpose: Purpose
+    number: int = 0
+    outer: int | None = None
+
+    def seed(self, study_seed: int) -> int:
+        outer = () if self.outer is None else (self.outer,)
+        return seeds.derived(study_seed, self.purpose, self.number, *outer)
+
+
+def draws(purpose: Purpose, count: int | None, outer: int | None = None) -> tuple[Draw, ...]:
+    return tuple(Draw(purpose, number, outer) for number in range(count or 1))
+
+
+@dataclass(frozen=True)
+class Replicate:
+    x: np.ndarray
+    y: np.ndarray
+    x_held: np.ndarray
+    y_held: np.ndarray
+    seed: int  # of its starting weights, row order and dropout
+    classes: int = 0  # 0 for regression
+    exempt: tuple[int, ...] = ()  # columns that no penalty touches
+    encoder: Encoder | None = None
+    # The model learns (target − y_shift)/y_scale.
+    y_shift: float = 0.0
+    y_scale: float = 1.0
+    # On a fixed test set: the training and the held-out rows, each in independent blocks.
+    blocks: tuple[list[np.ndarray], list[np.ndarray]] | None = None
+
+    @property
+    def outputs(self) -> int:
+        """Two classes need one logit."""
+        return self.classes if self.classes > 2 else 1
+
+    @property
+    def penalized(self) -> np.ndarray:
+        return ~np.isin(np.arange(self.x.shape[1]), self.exempt)

@@ -1,0 +1,124 @@
+"""Which rows of a table train, and which score, in each replicate."""
+
+import warnings
+from typing import Literal
+
+import numpy as np
+from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, TimeSeriesSplit
+
+from study import seeds
+from study.config.data import TableData
+from study.config.experiment import Experiment
+from study.data.replicate import Draw
+from study.data.table import Table
+from study.errors import BadInput
+
+Split = tuple[np.ndarray, np.ndarray]
+OWN_ROWS, OWN_VALIDATION, OWN_TEST = range(3)  # the values of `Table.part`
+MAX_BLOCKS = 200
+TIME_BLOCKS = 20
+
+
+def fold_kind(table: Table) -> Literal["random", "stratified", "grouped", "forward"]:
+    if table.times is not None:
+        return "forward"
+    if table.groups is not None:
+        return "grouped"
+    return "stratified" if table.classes else "random"
+
+
+class Splits:
+    def __init__(self, table: Table, experiment: Experiment) -> None:
+        assert isinstance(experiment.data, TableData)
+        self.table, self.experiment, self.data = table, experiment, experiment.data
+
+    def rows(self, draw: Draw) -> Split:
+        """The numbers of the training rows and of the held-out rows."""
+        if draw.purpose == "final":
+            train = np.flatnonzero(self.table.part != OWN_TEST)
+            return train, train[:2]  # the final fit is not scored
+        train, held = (
+            self._confirm(draw.number) if draw.purpose == "confirm" else self._search(draw)
+        )
+        return self._capped(train, draw), held
+
+    def blocks(self, rows: np.ndarray) -> list[np.ndarray]:
+        """Positions within `rows`, in blocks that can be taken as independent of one another."""
+        if self.table.times is not None:
+            order = np.argsort(self.table.times[rows], kind="stable")
+            return np.array_split(order, min(TIME_BLOCKS, len(rows)))
+        units = rows if self.table.groups is None else self.table.groups[rows]
+        names, unit = np.unique(units, return_inverse=True)
+        block = seeds.stream(self.experiment.seed, "blocks").permutation(len(names))[unit]
+        block %= MAX_BLOCKS
+        return [np.flatnonzero(block == number) for number in range(block.max() + 1)]
+
+    def _part(self, part: int) -> np.ndarray:
+        return np.flatnonzero(self.table.part == part)
+
+    def _confirm(self, number: int) -> Split:
+        rows, confirm = self._part(OWN_ROWS), self.experiment.confirm
+        if confirm.scheme == "nested":
+            return self._fold(rows, number, confirm.replicates or 1, "outer folds")
+        own = self._part(OWN_TEST)
+        return (rows, own) if len(own) else self._fold(rows, 0, 1, "test set")
+
+    def _search(self, draw: Draw) -> Split:
+        on_all_rows = self.experiment.confirm.scheme == "nested" and draw.outer is None
+        rows = self._part(OWN_ROWS) if on_all_rows else self._confirm(draw.outer or 0)[0]
+        if len(own := self._part(OWN_VALIDATION)):
+            return rows, own
+        count = self.experiment.search.replicates or 1
+        return self._fold(rows, draw.number, count, f"search folds {draw.outer}")
+
+    def _fold(self, rows: np.ndarray, number: int, count: int, purpose: str) -> Split:
+        """One of `count` folds. Past `data.folds`, the rows are shuffled and divided again."""
+        table = self.table
+        if table.times is not None:
+            return self._forward(rows, table.times[rows], number, count)
+        groups = None if table.groups is None else table.groups[rows]
+        if groups is not None:
+            splitter, most = GroupKFold, len(np.unique(groups))
+        elif table.classes:
+            splitter, most = StratifiedKFold, int(np.bincount(table.target[rows]).max())
+        else:
+            splitter, most = KFold, len(rows)
+        if most < 2:
+            raise BadInput(
+                f"There are too few {'rows' if groups is None else 'groups in data.group'} to "
+                "keep some for testing and then some for validation."
+            )
+        folds = min(self.data.folds, most)
+        seed = seeds.derived(self.experiment.seed, purpose, number // folds)
+        with warnings.catch_warnings(action="ignore"):  # a rare class misses some inner folds
+            splits = splitter(folds, shuffle=True, random_state=seed).split(
+                rows, table.target[rows], groups
+            )
+            train, held = list(splits)[number % folds]
+        return rows[train], rows[held]
+
+    def _forward(self, rows: np.ndarray, times: np.ndarray, number: int, count: int) -> Split:
+        """The later half of the times is scored in `count` stretches, each from all before it."""
+        moments = np.unique(times)
+        stretch = len(moments) // max(2 * count, self.data.folds)
+        if not stretch:
+            raise BadInput(
+                f"data.time has too few distinct values ({len(moments)} in one split) for {count} "
+                "folds forward in time. Lower search.replicates, confirm.replicates or data.folds."
+            )
+        splits = list(TimeSeriesSplit(max(count, 2), test_size=stretch).split(moments))
+        train, held = splits[number - count]
+        return rows[np.isin(times, moments[train])], rows[np.isin(times, moments[held])]
+
+    def _capped(self, train: np.ndarray, draw: Draw) -> np.ndarray:
+        """At most `data.train_rows` rows: the latest in time, or a random choice."""
+        if (cap := self.data.train_rows) is None:
+            return train
+        if cap > len(train):
+            raise BadInput(
+                f"data.train_rows is {cap}, but a fold trains on only {len(train)} rows."
+            )
+        if self.table.times is not None:
+            return train[np.argsort(self.table.times[train], kind="stable")[-cap:]]
+        order = seeds.stream(self.experiment.seed, f"{draw.purpose} rows").permutation(len(train))
+        return train[np.sort(order[:cap])]

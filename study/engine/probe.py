@@ -1,0 +1,81 @@
+"""Tries the user's model on one batch before the study starts."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import torch
+from torch import nn
+
+from study.config.experiment import Experiment
+from study.data.replicate import Draw
+from study.engine.fitting import repeatable
+from study.errors import BadInput
+from study.materials import Materials
+from study.regularizers import CONTROL, REGULARIZERS
+from study.search.ranges import Weights
+from study.training.custom import Code, Custom
+from study.training.loop import Cohort
+from study.training.members import Members
+from study.training.parameters import penalized_weights
+
+# Stacking saves Python's overhead on each step. Past this much arithmetic a step (parameters ×
+# batch rows) that overhead no longer matters, and torch.func only adds its own.
+STACK_BELOW = 2**21
+# On a CPU, stacked versions of these are slower than one module at a time.
+_SLOW_STACKED = (nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.RNNBase, nn.MultiheadAttention)
+
+
+@contextmanager
+def _stepped(experiment: Experiment, materials: Materials, trials: int) -> Iterator[Custom]:
+    """The model, after it has given gradients and been scored on one batch."""
+    whole = materials.replicate(experiment, Draw("search"))
+    rows = max(2, experiment.training.batch_size or 2)
+    x, y = whole.x[:rows], whole.y[:rows]
+    regularizer = REGULARIZERS["dropout" if "dropout" in experiment.arms else CONTROL]
+    replicate = replace(whole, x=x, y=y, x_held=x, y_held=y)
+    members = Members(experiment, regularizer, [regularizer.neutral] * trials, [replicate])
+    with repeatable(experiment.training):
+        model = Custom(members, Code(*materials.functions()))
+        cohort = Cohort(model, members)
+        model.gradients(cohort.train_rows.x, cohort.train_rows.y)
+        cohort.measure()
+        yield model
+
+
+def starting_weights(experiment: Experiment, materials: Materials) -> Weights:
+    try:
+        with _stepped(experiment, materials, 1) as model:
+            weights = penalized_weights(model.parameters)
+            parameters = sum(p.value.numel() for p in model.parameters)
+    except BadInput:
+        raise
+    except Exception as error:
+        raise BadInput(f"The model failed on its first batch: {error!r}") from error
+    if not weights.numel():
+        raise BadInput("No parameter of the model is regularized. Name some in model.decay_mask.")
+    return Weights(parameters, weights.numel(), float(weights.norm()), float(weights.abs().sum()))
+
+
+def stacks(experiment: Experiment, materials: Materials) -> bool:
+    """Whether to train through torch.func. It follows from the model, never from a timing."""
+    training = experiment.training
+    parameters = starting_weights(experiment, materials).parameters
+    if training.stacked is False:
+        return False
+    try:
+        with _stepped(experiment, materials, 2) as model:
+            slow = any(isinstance(layer, _SLOW_STACKED) for layer in model.net.modules())
+    except (RuntimeError, ValueError, TypeError, AssertionError) as error:
+        if training.stacked:
+            raise BadInput(
+                f"training.stacked is true, but torch.func refuses the model: {error}"
+            ) from None
+        return False
+    small = parameters * (training.batch_size or 1) < STACK_BELOW
+    return bool(training.stacked) or training.device != "cpu" or (small and not slow)
+
+
+def check_device(device: str) -> None:
+    if (torch.device(device).index or 0) >= torch.cuda.device_count():
+        raise BadInput(f"training.device is {device}, but torch finds no such GPU here.")

@@ -1,0 +1,73 @@
+"""What a study needs besides its settings: the user's rows and code. Each worker gets them once."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from study import usercode
+from study.config.data import SyntheticData
+from study.config.experiment import Experiment
+from study.data import synthetic
+from study.data.replicate import Draw, Replicate
+from study.errors import BadInput
+from study.provenance import digest
+
+if TYPE_CHECKING:
+    from study.data.table import Table
+
+Function = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Supplied:
+    """Objects passed from Python in place of the files that an experiment can name."""
+
+    data: Any = None
+    validation: Any = None
+    test: Any = None
+    model: Function | None = None
+    loss: Function | None = None
+
+
+@dataclass(frozen=True)
+class Materials:
+    table: Table | None = None
+    code: bytes | None = None  # the factory and the loss, pickled
+    code_digest: str | None = None
+
+    def functions(self) -> tuple[Function, Function | None]:
+        assert self.code is not None
+        factory, loss = pickle.loads(self.code)
+        return factory, loss
+
+    def replicate(self, experiment: Experiment, draw: Draw) -> Replicate:
+        if isinstance(experiment.data, SyntheticData):
+            return synthetic.draw(experiment.data, draw.seed(experiment.seed))
+        from study.data.folds import fold  # scikit-learn is slow to import
+
+        assert self.table is not None
+        return fold(self.table, experiment, draw)
+
+
+def gather(experiment: Experiment, supplied: Supplied) -> Materials:
+    table, model = None, experiment.model
+    if not isinstance(experiment.data, SyntheticData):
+        from study.data.sources import rows_for
+
+        table = rows_for(experiment, supplied.data, supplied.validation, supplied.test)
+    elif any(part is not None for part in (supplied.data, supplied.validation, supplied.test)):
+        raise BadInput("This study draws synthetic data, so it takes no rows.")
+    if model.kind != "custom":
+        return Materials(table)
+    if model.factory is None:
+        raise BadInput("model.kind: custom needs model.factory, as in my_models.py:build.")
+    factory = supplied.model or usercode.load("model.factory", model.factory)
+    loss = supplied.loss or (usercode.load("model.loss", model.loss) if model.loss else None)
+    try:
+        code = usercode.pickled((factory, loss))
+    except (pickle.PicklingError, TypeError) as error:
+        raise BadInput(f"The model's code cannot be sent to workers: {error}") from error
+    return Materials(table, code, digest(usercode.fingerprint((factory, loss))))

@@ -1,0 +1,229 @@
+"""Settles what depends on the data, and lays out each comparison, before anything is stored."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from study.config.experiment import Experiment, changed
+from study.data.replicate import Draw, Replicate, draws
+from study.engine.requests import MEAN_PREDICTOR, Size
+from study.errors import BadInput
+from study.materials import Materials
+from study.records import Design
+from study.regularizers import CONTROL
+from study.search import ranges
+from study.search.rounds import Contender
+from study.theory.exact import subset_is_exact
+
+MAX_PARAMETERS = 200_000_000
+# Below these numbers of rows a test set would be too small to trust, and nesting is affordable.
+NESTED_BELOW = {"exact": 5_000, "trained": 1_000}
+# Exact solutions shown beside the arms: reference → (the arm it solves, the arms that call for it).
+EXACT_REFERENCES = {
+    "least_squares": (CONTROL, None),
+    "exact_ridge": ("l2", None),
+    "exact_lasso": ("l1", {"l1", "l1_ball"}),
+    "exact_elastic_net": ("elastic_net", {"elastic_net"}),
+    "best_subset": ("l0", {"l0"}),
+}
+REFERENCE_TRIALS = 64
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One comparison."""
+
+    experiment: Experiment
+    design: Design
+    arms: dict[str, Contender]
+    references: dict[str, Contender]
+
+    @property
+    def outer_folds(self) -> range:
+        """The confirmation folds inside which the search runs again."""
+        nested = self.design.scheme == "nested"
+        return range((self.experiment.confirm.replicates or 1) if nested else 0)
+
+
+def resolve(experiment: Experiment, materials: Materials) -> Experiment:
+    """The experiment with a value for each setting that was left to the data."""
+    training, search, confirm = experiment.training, experiment.search, experiment.confirm
+    if training.device != "cpu":
+        from study.engine.probe import check_device
+
+        check_device(training.device)
+    table, custom = materials.table, experiment.model.kind == "custom"
+    rows = (experiment.data.train_rows or 0) if table is None else int((table.part == 0).sum())
+    own_split = table is not None and bool(table.part.any())
+    if own_split and confirm.scheme == "nested":
+        raise BadInput(
+            "confirm.scheme: nested cannot use your validation or test rows. Use test_set."
+        )
+    small = rows < NESTED_BELOW["exact" if training.exact else "trained"]
+    scheme = confirm.scheme or ("nested" if small and not (own_split or custom) else "test_set")
+    seeds, folds = 1 if training.exact else 5, getattr(experiment.data, "folds", 5)
+    in_time = table is not None and table.times is not None
+    repeats = 1 if in_time and rows < 100 else 3 if training.exact and not in_time else 2
+    own_validation = table is not None and bool((table.part == 1).any())
+    resolved = changed(
+        experiment,
+        training=changed(training, batch_size=training.batch_size or _batch_size(rows)),
+        search=changed(search, replicates=search.replicates or (1 if own_validation else folds)),
+        confirm=changed(
+            confirm,
+            scheme=scheme,
+            replicates=confirm.replicates or (folds * repeats if scheme == "nested" else seeds),
+        ),
+    )
+    stacked = training.stacked
+    if custom:
+        from study.engine.probe import stacks
+
+        stacked = stacks(resolved, materials)
+    return changed(resolved, training=changed(resolved.training, stacked=stacked is not False))
+
+
+def _batch_size(rows: int) -> int:
+    """32, and on large tables whatever power of two makes about 64 steps an epoch."""
+    return min(1024, max(32, 1 << (rows // 64).bit_length()))
+
+
+def plan(experiment: Experiment, materials: Materials) -> Plan:
+    first = materials.replicate(experiment, Draw("search"))
+    if first.classes and experiment.training.exact and "l0" in experiment.arms:
+        raise BadInput(
+            "The arm 'l0' has no exact solution for classification. Set training.optimizer=sgd."
+        )
+    if len(first.exempt) == first.x[0].size:
+        raise BadInput("data.unpenalized names every feature, so there is nothing to regularize.")
+    weights = _weights(experiment, first, materials)
+    is_flat = first.encoder is not None or materials.table is None
+    with threadpool_limits(1):
+        shape = ranges.geometry(first) if is_flat else None
+    size = Size(weights.parameters, first.x.size + first.x_held.size)
+    own_shape = None if experiment.model.kind == "custom" else shape
+    spaces = ranges.spaces(experiment, experiment.arms, own_shape, weights, len(first.x))
+    arms = {arm: Contender(experiment, size, arm, space) for arm, space in spaces.items()}
+    references = _references(experiment, first, shape, arms) if not experiment.model.loss else {}
+    return Plan(experiment, _design(experiment, materials, first, weights), arms, references)
+
+
+def _weights(experiment: Experiment, replicate: Replicate, materials: Materials) -> ranges.Weights:
+    model = experiment.model
+    if model.kind == "custom":
+        from study.engine.probe import starting_weights
+
+        weights = starting_weights(experiment, materials)
+    else:
+        hidden = model.widths if model.kind == "mlp" else ()
+        inputs, outputs = np.array(
+            list(pairwise((replicate.x.shape[1], *hidden, replicate.outputs))), float
+        ).T
+        counts = inputs * outputs
+        spread = (3 * inputs) ** -0.5 if model.init_std is None else model.init_std
+        biases = outputs.sum() * experiment.training.decay_bias
+        weights = ranges.Weights(
+            parameters=int(counts.sum() + outputs.sum()),
+            penalized=int(counts.sum() + biases) - len(replicate.exempt) * replicate.outputs,
+            l2_norm=float(np.sqrt((counts * spread**2).sum())),
+            l1_norm=float((0.8 * counts * spread).sum()),
+        )
+    if weights.parameters > MAX_PARAMETERS:
+        raise BadInput(
+            f"The model has {weights.parameters:,} parameters; the limit is {MAX_PARAMETERS:,}."
+        )
+    if model.kind == "mlp" and model.init_std == 0:
+        raise BadInput(
+            "An mlp cannot learn from zero weights. Set model.init_std=null, or above 0."
+        )
+    return weights
+
+
+def _references(
+    experiment: Experiment,
+    first: Replicate,
+    shape: ranges.Geometry | None,
+    arms: dict[str, Contender],
+) -> dict[str, Contender]:
+    defaults = Experiment()
+    exact = changed(
+        experiment,
+        model=defaults.model,
+        training=changed(defaults.training, optimizer="exact", dtype="float64", stacked=True),
+        search=changed(
+            defaults.search,
+            sampler="qmc",
+            trials=REFERENCE_TRIALS,
+            round_size=REFERENCE_TRIALS,
+            replicates=experiment.search.replicates,
+        ),
+    )
+    cells = first.x.size + first.x_held.size
+    if experiment.training.exact:  # the same experiment, so that the arms' decompositions serve
+        exact = experiment
+    references = {MEAN_PREDICTOR: Contender(exact, Size(first.outputs, cells), MEAN_PREDICTOR, {})}
+    if shape is None:
+        return references
+    weights = _weights(exact, first, Materials())
+    linear = experiment.model.kind == "linear"
+    for name, (arm, wanted_by) in EXACT_REFERENCES.items():
+        wanted = wanted_by is None or (linear and wanted_by & arms.keys())
+        if wanted and not (arm == "l0" and first.classes):
+            (space,) = ranges.spaces(exact, (arm,), shape, weights, len(first.x)).values()
+            reference = Contender(exact, Size(weights.parameters, cells), arm, space)
+            references[name] = arms[arm] if reference == arms.get(arm) else reference
+    return references
+
+
+def _design(
+    experiment: Experiment, materials: Materials, first: Replicate, weights: ranges.Weights
+) -> Design:
+    assert experiment.confirm.scheme is not None
+    design = Design(
+        scheme=experiment.confirm.scheme,
+        folds=None,
+        own_validation=False,
+        own_test=False,
+        train_rows=len(first.x),
+        test_rows=len(first.x_held),
+        search_rows=len(first.x),
+        final_rows=len(first.x),
+        classes=first.classes,
+        parameters=weights.parameters,
+        weights=weights.penalized,
+        steps=0,
+        separable=False,
+        exact_subset=subset_is_exact(weights.penalized),
+    )
+    if (table := materials.table) is not None:
+        from study.data.splits import OWN_TEST, OWN_VALIDATION, Splits, fold_kind
+
+        splits, nested = Splits(table, experiment), design.scheme == "nested"
+        confirmation = draws("confirm", experiment.confirm.replicates if nested else 1)
+        sizes = [[len(rows) for rows in splits.rows(draw)] for draw in confirmation]
+        for draw in confirmation if nested else ():  # a split that cannot be made is refused now
+            splits.rows(Draw("search", outer=draw.number))
+        design.train_rows, design.test_rows = np.mean(sizes, 0).round().astype(int).tolist()
+        design.final_rows = int((table.part != OWN_TEST).sum())
+        design.folds = fold_kind(table)
+        design.own_validation, design.own_test = (
+            OWN_VALIDATION in table.part,
+            OWN_TEST in table.part,
+        )
+    if not experiment.training.exact:
+        design.steps = ranges.steps(experiment, design.train_rows)
+    return design
+
+
+def zero_started(contender: Contender) -> Contender | None:
+    """The same linear model from a start of zeros, if its own start is another."""
+    experiment = contender.experiment
+    model = experiment.model
+    if model.kind != "linear" or experiment.training.exact:
+        return None
+    zeros = changed(model, init_std=0.0, bias_init_std=0.0)
+    return (
+        None if zeros == model else replace(contender, experiment=changed(experiment, model=zeros))
+    )

@@ -1,0 +1,1 @@
+"""Spaces and rounds. The only importer of Optuna."""

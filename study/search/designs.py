@@ -1,0 +1,53 @@
+"""Settings that are laid out in advance: quasi-random sequences and grids."""
+
+import itertools
+
+import numpy as np
+from scipy.stats import qmc
+
+from study.regularizers import Axis, Setting
+from study.search.ranges import Space
+
+_DISCRETE_POINTS = 2**12
+
+
+def free(space: Space) -> Space:
+    return {name: axis for name, axis in space.items() if axis.low < axis.high}
+
+
+def _values(axis: Axis, shares: np.ndarray) -> np.ndarray:
+    """From [0, 1] to the axis. Each step of a stepped axis gets a whole cell."""
+    margin = (axis.step or 0) / 2
+    low, high = axis.low - margin, axis.high + margin
+    values = low * (high / low) ** shares if axis.log else low + (high - low) * shares
+    if axis.step:
+        values = (axis.low + axis.step * np.round((values - axis.low) / axis.step)).round(12)
+    return np.clip(values, axis.low, axis.high)
+
+
+def _settings(space: Space, shares: np.ndarray) -> list[Setting]:
+    """Distinct settings, in the order of the rows of `shares`, which has the free axes' columns."""
+    columns = {name: np.full(len(shares), float(axis.low)) for name, axis in space.items()}
+    for (name, axis), column in zip(free(space).items(), shares.T, strict=True):
+        columns[name] = _values(axis, column)
+    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+    return [dict(zip(space, row, strict=True)) for row in dict.fromkeys(rows)] or [{}]
+
+
+def quasi_random(space: Space, count: int, seed: int) -> list[Setting]:
+    """A Sobol sequence, so a longer one starts with the shorter. On one axis it halves a grid."""
+    axes = free(space).values()
+    if not axes:
+        return _settings(space, np.empty((1, 0)))
+    points = _DISCRETE_POINTS if all(axis.step for axis in axes) else count
+    sobol = qmc.Sobol(len(axes), scramble=len(axes) > 1, rng=seed)
+    return _settings(space, sobol.random_base2((points - 1).bit_length()))[:count]
+
+
+def grid(space: Space, count: int) -> list[Setting]:
+    """The smallest full grid, equally fine on each axis, that has at least `count` points."""
+    dimensions = len(free(space))
+    side = max(2, int(np.ceil(count ** (1 / max(dimensions, 1)) - 1e-9)))
+    return _settings(
+        space, np.array(list(itertools.product(np.linspace(0, 1, side), repeat=dimensions)))
+    )

@@ -1,0 +1,190 @@
+"""A study's own run: what it stores, and how that is read back."""
+
+import json
+import tempfile
+import time
+import zipfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from mlflow.entities import Metric, Param, Run, RunTag
+from pydantic import TypeAdapter
+
+from study.config.experiment import changed
+from study.config.loading import flattened
+from study.errors import BadInput
+from study.options import Options
+from study.records import FORMAT, Manifest, Record, Round, Trial
+from study.tracking.lease import Lease
+from study.tracking.store import FORMAT_TAG, Store, user
+from study.tracking.trials import Parent
+
+M = TypeVar("M", bound=Manifest)
+
+MANIFEST, RECORD, ROUNDS = "study.json", "record.json", "rounds"
+TRIALS_TAG = "regstudy.trials"  # a resume may raise it, and MLflow's params cannot change
+LAUNCHER_TAG = "regstudy.launcher"
+_TRIALS = TypeAdapter(list[Trial])
+
+
+class StudyRun:
+    def __init__(self, store: Store, run: Run) -> None:
+        self.store, self.client, self.run = store, store.client, run
+        self.id: str = run.info.run_id
+        if (stored := int(run.data.tags[FORMAT_TAG])) > FORMAT:
+            raise BadInput(
+                f"Study {self.id} is stored in format {stored}, and this regstudy reads up to "
+                f"format {FORMAT}. Upgrade regstudy to open it."
+            )
+
+    @classmethod
+    def start(cls, store: Store, manifest: Manifest, options: Options) -> "StudyRun":
+        """Adopts the run that `mlflow run` made, unless the study belongs in another experiment."""
+        client, experiment_id = store.client, store.experiment_id(options.experiment_name)
+        source, launcher, run_name = manifest.provenance, options.launcher, options.run_name
+        tags = {
+            **options.tags,
+            FORMAT_TAG: str(FORMAT),
+            "mlflow.user": user(),
+            "seed": str(manifest.experiment.seed),
+            **({"mlflow.runName": run_name} if run_name else {}),
+            **({"mlflow.source.git.commit": source.git_commit} if source.git_commit else {}),
+            **{key: str(value) for key, value in flattened(source.model_dump())},
+        }
+        if launcher and client.get_run(launcher).info.experiment_id == experiment_id:
+            client.log_batch(
+                launcher, tags=[RunTag(*tag) for tag in tags.items()], synchronous=True
+            )  # type: ignore[no-untyped-call]
+            return cls(store, client.get_run(launcher))
+        return cls(store, client.create_run(experiment_id, tags=tags))
+
+    @property
+    def as_parent(self) -> Parent:
+        info = self.run.info
+        return Parent(self.store.uri, info.experiment_id, self.id, user(), info.start_time)
+
+    def describe(self, manifest: Manifest) -> None:
+        """Stores the manifest once, and its settings as params where `mlflow run` left room."""
+        if MANIFEST not in self._files():
+            self.client.log_text(self.id, manifest.model_dump_json(indent=1), MANIFEST)
+        settings = flattened(manifest.experiment.model_dump(mode="json"))
+        params = [
+            Param(key, value if isinstance(value, str) else json.dumps(value))  # type: ignore[no-untyped-call]
+            for key, value in settings
+            if key not in self.run.data.params
+        ]
+        self.client.log_batch(self.id, params=params, synchronous=True)
+        self.client.set_tag(
+            self.id, TRIALS_TAG, manifest.experiment.search.trials, synchronous=True
+        )
+
+    def _files(self, folder: str | None = None) -> list[str]:
+        return [file.path for file in self.client.list_artifacts(self.id, folder)]
+
+    def _read(self, name: str, kind: type[M]) -> M | None:
+        """None if the file is absent, or was cut short by a kill or a full disk."""
+        if name not in self._files():
+            return None
+        with tempfile.TemporaryDirectory() as folder:
+            content = Path(self.client.download_artifacts(self.id, name, folder)).read_bytes()
+        try:
+            parsed = json.loads(content)
+        except ValueError:
+            return None
+        return kind.model_validate(parsed)
+
+    def manifest(self) -> Manifest:
+        if (manifest := self._read(MANIFEST, Manifest)) is None:
+            if TRIALS_TAG in self.run.data.tags:
+                raise self._missing_files()
+            Lease(self.client, self.id).release()  # refuses if it is only just starting
+            self.mark("FAILED")
+            raise BadInput(
+                f"Study {self.id} ended before its first trial. Start it again with study run."
+            )
+        search = manifest.experiment.search
+        search = changed(search, trials=int(self.run.data.tags.get(TRIALS_TAG, search.trials)))
+        manifest.experiment = changed(manifest.experiment, search=search)
+        return manifest
+
+    def _missing_files(self) -> BadInput:
+        return BadInput(
+            f"The files of study {self.id} are missing from {self.run.info.artifact_uri}."
+        )
+
+    def record(self) -> Record:
+        if (record := self._read(RECORD, Record)) is None:
+            if self.run.info.status == "FINISHED":
+                raise self._missing_files()
+            raise BadInput(
+                f"Study {self.id} has not finished. Finish it with: study resume {self.id}"
+            )
+        return record
+
+    def save_round(self, case: int, finished: Round) -> None:
+        first = finished.trials[0]
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder) / f"{case:03}-{first.arm}-{first.number:06}.npz"
+            trials = np.frombuffer(_TRIALS.dump_json(finished.trials), np.uint8)
+            np.savez(
+                path, trials=trials, curves=finished.curves, first_curves=finished.first_curves
+            )
+            self.client.log_artifact(self.id, str(path), ROUNDS)
+
+    def rounds(self) -> Iterator[tuple[int, Round]]:
+        """(case, round), each arm's in order. A torn file is left out, and so trained again."""
+        if not self._files(ROUNDS):
+            return
+        with tempfile.TemporaryDirectory() as folder:
+            for path in sorted(
+                Path(self.client.download_artifacts(self.id, ROUNDS, folder)).glob("*.npz")
+            ):
+                try:
+                    with path.open("rb") as file, np.load(file) as stored:
+                        trials = _TRIALS.validate_json(stored["trials"].tobytes())
+                        finished = Round(trials, stored["curves"], stored["first_curves"])
+                except (zipfile.BadZipFile, EOFError, ValueError):
+                    continue
+                yield int(path.name[:3]), finished
+
+    def children(self, condition: str = "") -> Iterator[Run]:
+        own = f"tags.mlflow.parentRunId = '{self.id}'"
+        return self.store.runs([self.run.info.experiment_id], own + condition)
+
+    def conclude(self, files: Path, verdict: str, summary: Mapping[str, Any]) -> None:
+        """Stores the files, the description, and the summary's numbers, as in `l2.test_loss`."""
+        self.client.log_artifacts(self.id, str(files))
+        now = int(time.time() * 1000)
+        step = int(self.client.get_run(self.id).data.tags[TRIALS_TAG])  # an extension adds a point
+        held = self.run.data.metrics
+        values = {
+            key.removesuffix(".mean").replace(".params", ""): value
+            for key, value in flattened(summary["arms"] | summary["references"])
+            if isinstance(value, int | float)
+        }
+        metrics = [Metric(k, v, now, step) for k, v in values.items() if held.get(k) != v]
+        self.client.log_batch(self.id, metrics, synchronous=True)
+        self.client.set_tag(self.id, "mlflow.note.content", verdict[:7000], synchronous=True)
+
+    def mark(self, status: str) -> None:
+        """Ends the study, and whatever it or an earlier attempt left running."""
+        for child in list(self.children(" AND attributes.status = 'RUNNING'")):
+            self.client.set_terminated(child.info.run_id, "KILLED")
+            if status == "FINISHED":  # all trials have their runs, so this is a retry's twin
+                self.client.delete_run(child.info.run_id)
+        self.client.set_terminated(self.id, status)
+
+    def reopen(self, launcher: str | None) -> None:
+        """`launcher` is the run that `mlflow run` made for this attempt."""
+        earlier = self.run.data.tags.get(LAUNCHER_TAG)
+        if (
+            earlier
+            and earlier != launcher
+            and self.client.get_run(earlier).info.status == "RUNNING"
+        ):
+            self.client.set_terminated(earlier, "KILLED")
+        if launcher and launcher != self.id:
+            self.client.set_tag(self.id, LAUNCHER_TAG, launcher, synchronous=True)
+        self.client.update_run(self.id, "RUNNING")

@@ -1,0 +1,64 @@
+"""The logged model. MLflow stores this script, and runs it wherever the model is loaded.
+
+It imports nothing from `study`: the encoder's source is one of its artifacts. So a model predicts
+the same under any later regstudy, or none.
+"""
+
+import importlib.util
+import json
+import pickle
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from mlflow.models import set_model
+from mlflow.pyfunc.model import PythonModel
+
+
+class Winner(PythonModel):
+    def load_context(self, context: Any) -> None:
+        folder = Path(context.artifacts["fit"])
+        self.fit = json.loads((folder / "fit.json").read_text("utf-8"))
+        self.encoder = self.network = None
+        if self.fit["encoder"]:
+            spec = importlib.util.spec_from_file_location("encoding", folder / "encoding.py")
+            assert spec is not None and spec.loader is not None
+            spec.loader.exec_module(encoding := importlib.util.module_from_spec(spec))
+            self.encoder = encoding.Encoder.from_json(self.fit["encoder"])
+        if self.fit["weights"] is None:
+            self.network = pickle.loads((folder / "network.pkl").read_bytes())
+
+    def _outputs(self, x: np.ndarray) -> np.ndarray:
+        if self.network is None:
+            weights = np.array(self.fit["weights"])
+            return np.asarray(x @ weights[:, :-1].T + weights[:, -1])
+        import torch
+
+        inputs = torch.tensor(x, dtype=getattr(torch, self.fit["dtype"]))
+        with torch.no_grad():
+            return np.concatenate([self.network(part).numpy() for part in inputs.split(1024)])
+
+    def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
+        """Targets in their own units, or labels; with `probabilities`, a column for each class.
+
+        It has no type hints, since MLflow would enforce them in place of the signature.
+        """
+        if self.encoder is None:
+            x = np.asarray(model_input).reshape(-1, *self.fit["shape"])
+        else:
+            x = self.encoder.transform(model_input)
+        outputs, classes = self._outputs(x), self.fit["classes"]
+        if self.fit["raw"]:
+            return outputs
+        outputs = outputs.reshape(len(x), -1).astype(float)
+        if not classes:
+            return outputs[:, 0] * self.fit["y_scale"] + self.fit["y_shift"]
+        logits = outputs if outputs.shape[1] > 1 else np.hstack([0 * outputs, outputs])
+        if params and params.get("probabilities"):
+            chances = np.exp(logits - np.logaddexp.reduce(logits, 1, keepdims=True))
+            return pd.DataFrame(chances, columns=[str(label) for label in classes])
+        return np.array(classes)[logits.argmax(1)]
+
+
+set_model(Winner())  # type: ignore[no-untyped-call]

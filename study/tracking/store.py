@@ -1,0 +1,176 @@
+"""Opens the tracking store, and finds experiments and studies in it."""
+
+import getpass
+import hashlib
+import logging
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from urllib.parse import unquote
+
+import mlflow
+from filelock import FileLock
+from mlflow import MlflowClient, MlflowException
+from mlflow.entities import Run
+from sqlalchemy.exc import SQLAlchemyError
+
+from study.errors import BadInput, StudyError, redacted
+
+DEFAULT_EXPERIMENT = "regstudy"
+FORMAT_TAG = "regstudy.format"  # marks a study's run
+SQLITE = "sqlite:///"
+# What a store that is full, locked or out of reach raises.
+STORE_ERRORS = (MlflowException, SQLAlchemyError, OSError)
+
+
+@contextmanager
+def impatient() -> Iterator[None]:
+    """Gives up on a server within about ten seconds."""
+    settings = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1", "MLFLOW_HTTP_REQUEST_TIMEOUT": "4"}
+    before = {name: os.environ.get(name) for name in settings}
+    os.environ.update(settings)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            del os.environ[name]
+            os.environ.update({name: value} if value else {})
+
+
+def machine_lock(name: str) -> FileLock:
+    """Among this user's processes on this machine. MLflow has no lock of its own."""
+    key = hashlib.sha256(f"{user()} {name}".encode()).hexdigest()[:20]
+    return FileLock(Path(tempfile.gettempdir()) / f"regstudy-{key}.lock")
+
+
+def user() -> str:
+    try:
+        return os.environ.get("MLFLOW_TRACKING_USERNAME") or getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "unknown"
+
+
+def _create_sqlite(path: Path) -> None:
+    """MLflow's migrations take no lock and cannot be resumed, so the file appears only whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with machine_lock(str(path)), tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        if not path.exists():
+            MlflowClient(f"{SQLITE}{folder}/new.db").search_experiments(max_results=1)
+            Path(shutil.copy(f"{folder}/new.db", f"{path}.new")).replace(path)
+
+
+class Store:
+    def __init__(self, create: bool = False) -> None:
+        """MLflow's own choice of store, with a file's path made absolute for the workers."""
+        logging.getLogger("mlflow").setLevel(os.environ["MLFLOW_LOGGING_LEVEL"])
+        logging.getLogger("alembic").setLevel(logging.ERROR)
+        chosen = mlflow.is_tracking_uri_set()
+        self.uri = mlflow.get_tracking_uri() if chosen else f"{SQLITE}mlflow.db"
+        try:
+            if self.uri.startswith(SQLITE):
+                self._use_file(create)
+            with impatient():
+                self.client = MlflowClient(self.uri)
+                self.client.search_experiments(max_results=1)
+        except STORE_ERRORS as error:
+            raise self._refusal(error) from None
+
+    def _use_file(self, create: bool) -> None:
+        name, mark, options = self.uri.removeprefix(SQLITE).partition("?")
+        path = Path(unquote(name)).resolve()
+        self.uri = SQLITE + path.as_posix().replace("%", "%25").replace("?", "%3F") + mark + options
+        if not path.exists():
+            if not create:
+                raise BadInput(
+                    f"There is no store at {path}. Run a study here, or set MLFLOW_TRACKING_URI."
+                )
+            _create_sqlite(path)
+
+    def _refusal(self, error: Exception) -> StudyError:
+        cause = redacted(str(error).strip().splitlines()[0])[:300]
+        if self.is_server:
+            return StudyError(f"The tracking server {self} cannot be reached: {cause}")
+        if "schema" in cause or "revision" in cause:
+            return BadInput(
+                f"The store {self} belongs to another version of MLflow than this one "
+                f"({mlflow.__version__}). Install that version; or, if it is older, back the store "
+                f"up and run: mlflow db upgrade {self}"
+            )
+        return BadInput(f"MLflow {mlflow.__version__} cannot open the store {self}: {cause}")
+
+    def __str__(self) -> str:
+        return redacted(self.uri)
+
+    @property
+    def is_server(self) -> bool:
+        return self.uri.startswith(("http://", "https://"))
+
+    def experiment_id(self, name: str | None) -> str:
+        if name is None and (chosen := os.environ.get("MLFLOW_EXPERIMENT_ID")):
+            return chosen
+        name = name or os.environ.get("MLFLOW_EXPERIMENT_NAME") or DEFAULT_EXPERIMENT
+        if (found := self.client.get_experiment_by_name(name)) is None:
+            try:
+                return self.client.create_experiment(name)
+            except MlflowException as error:  # another study may just have created it
+                if (found := self.client.get_experiment_by_name(name)) is None:
+                    raise BadInput(f"The experiment '{name}' cannot be created: {error}") from None
+        if found.lifecycle_stage != "active":
+            raise BadInput(
+                f"The experiment '{name}' is deleted. Restore it, or use --experiment-name."
+            )
+        return str(found.experiment_id)
+
+    def runs(self, experiment_ids: list[str], condition: str, page: int = 1000) -> Iterator[Run]:
+        """All that match, the latest first."""
+        token = None
+        while True:
+            found = self.client.search_runs(
+                experiment_ids, condition, max_results=page, page_token=token
+            )
+            yield from found
+            if not (token := found.token):
+                return
+
+    def _experiment_ids(self) -> list[str]:
+        ids, token = [], None
+        while True:
+            found = self.client.search_experiments(page_token=token)
+            ids += [experiment.experiment_id for experiment in found]
+            if not (token := found.token):
+                return ids
+
+    def latest(self) -> Run | None:
+        """This user's latest study."""
+        studies = self.runs(self._experiment_ids(), f"tags.`{FORMAT_TAG}` LIKE '%'", page=50)
+        return next((run for run in studies if run.data.tags.get("mlflow.user") == user()), None)
+
+    def find(self, run_id: str | None) -> Run:
+        if run_id is None:
+            if (run := self.latest()) is None:
+                raise BadInput(f"The store {self} holds no study of yours. Name one by its run id.")
+            return run
+        try:
+            run = self.client.get_run(run_id)
+        except MlflowException as error:
+            if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
+                raise
+            raise BadInput(f"The store {self} holds no run '{run_id}'.") from None
+        if FORMAT_TAG not in run.data.tags:
+            parent = run.data.tags.get("mlflow.parentRunId")
+            raise BadInput(
+                f"Run {run_id} is not a study." + (f" Its parent is {parent}." if parent else "")
+            )
+        if run.info.lifecycle_stage != "active":
+            raise BadInput(f"Study {run_id} is deleted. Restore it in MLflow first.")
+        return run
+
+
+def end_if_running(run_id: str) -> None:
+    with suppress(StudyError, *STORE_ERRORS), impatient():
+        client = Store().client
+        if client.get_run(run_id).info.status == "RUNNING":
+            client.set_terminated(run_id, "KILLED")

@@ -1,0 +1,96 @@
+"""One child run for each trial. Writing one again, after an interruption, duplicates nothing."""
+
+import logging
+import math
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param
+
+from study.records import Trial
+from study.regularizers import CONTROL
+from study.report.loss_plot import draw_losses
+
+CURVES = ("train_loss", "val_loss", "gap", "weight_norm")
+
+
+@dataclass(frozen=True)
+class Parent:
+    uri: str
+    experiment_id: str
+    run_id: str
+    user: str
+    # Every metric point has this time: MLflow ignores a point that it already holds.
+    timestamp: int
+
+
+@dataclass(frozen=True)
+class Child:
+    trial: Trial
+    epochs: list[int]
+    curves: np.ndarray  # [epoch, training loss | validation loss | ‖w‖]
+    case: int  # its place in a sweep
+    varied: dict[str, str]  # the sweep's setting and value
+    run_id: str | None = None  # of a run that was begun for it before
+
+    @property
+    def name(self) -> str:
+        trial = self.trial
+        values = (
+            f"{'λ' if key == 'lambda' else key}={value:.3g}" for key, value in trial.setting.items()
+        )
+        varied = (f"{key.rpartition('.')[2]}={value}" for key, value in self.varied.items())
+        return " ".join([*varied, f"{trial.arm} #{trial.number}", *values])
+
+
+@cache
+def _client(uri: str) -> MlflowClient:
+    logging.getLogger("alembic").setLevel(logging.ERROR)
+    return MlflowClient(uri)
+
+
+def write_trials(parent: Parent, children: Sequence[Child]) -> None:
+    client = _client(parent.uri)
+    with tempfile.TemporaryDirectory() as folder:
+        plot = Path(folder) / "loss.png"
+        for child in children:
+            trial = child.trial
+            setting = ({"lambda": 0.0} if trial.arm == CONTROL else {}) | trial.setting
+            params = {
+                key: repr(value).removesuffix(".0") for key, value in setting.items()
+            } | child.varied
+            tags = {
+                "mlflow.parentRunId": parent.run_id,
+                "mlflow.user": parent.user,
+                "arm": trial.arm,
+                "trial": str(trial.number),
+                "state": trial.state,
+            } | ({"case": str(child.case)} if child.varied else {})
+            run_id = child.run_id
+            if run_id is None:
+                run_id = client.create_run(parent.experiment_id, None, tags, child.name).info.run_id
+            metrics = _metrics(child, setting, parent.timestamp)
+            client.log_batch(
+                run_id, metrics, [Param(*item) for item in params.items()], synchronous=True
+            )  # type: ignore[no-untyped-call]
+            draw_losses(plot, child.epochs, child.curves[:, :2])
+            client.log_artifact(run_id, str(plot))
+            client.set_terminated(run_id)
+
+
+def _metrics(child: Child, setting: dict[str, float], timestamp: int) -> list[Metric]:
+    """Only finite values: MLflow stores infinity as 1.8e308, and NaN has broken its run page."""
+    # The UI sorts params as text, so the setting is logged as numbers too.
+    numbers = setting | {f"log10_{k}": math.log10(v) for k, v in setting.items() if v > 0}
+    numbers |= child.trial.model_dump(include={"nonzeros", "l1_norm"}, exclude_none=True)
+    return [Metric(key, value, timestamp, 0) for key, value in numbers.items()] + [
+        Metric(key, value, timestamp, epoch)
+        for epoch, (train, val, norm) in zip(child.epochs, child.curves.tolist(), strict=True)
+        if math.isfinite(train)
+        for key, value in zip(CURVES, (train, val, val - train, norm), strict=True)
+    ]

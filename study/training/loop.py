@@ -1,0 +1,121 @@
+"""The one training loop."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from study import seeds
+from study.training.members import Members, Stacked
+from study.training.parameters import penalized_weights
+from study.training.updates import Update, schedule
+
+# Given an epoch and each trial's validation loss in the first replicate, says which to give up.
+Watch = Callable[[int, np.ndarray], np.ndarray]
+
+# A member has diverged if its training loss ends this many times above where it began.
+DIVERGENCE = 100
+_EVALUATED_AT_ONCE = 2**20
+
+
+@dataclass(frozen=True)
+class Rows:
+    """[replicate, row, ...]"""
+
+    x: Tensor
+    y: Tensor
+
+    def take(self, rows: np.ndarray) -> "Rows":
+        index = torch.from_numpy(rows).to(self.x.device)
+        return Rows(self.x[:, index], self.y[:, index])
+
+
+class Cohort:
+    """A stacked model with its members' rows."""
+
+    def __init__(self, model: Stacked, members: Members) -> None:
+        self.model, self.members = model, members
+        stack, replicates = members.tensor, members.replicates
+        self.train_rows = Rows(
+            model.prepare(stack([r.x for r in replicates])), stack([r.y for r in replicates])
+        )
+        self.held_rows = Rows(
+            model.prepare(stack([r.x_held for r in replicates])),
+            stack([r.y_held for r in replicates]),
+        )
+        self.chunk = max(32, _EVALUATED_AT_ONCE // (np.prod(members.shape).item() * model.width))
+
+    def loss(self, rows: Rows) -> Tensor:
+        """[replicate, trial]"""
+        count = rows.x.shape[1]
+        if count <= self.chunk:
+            return self.model.losses(rows.x, rows.y)
+        parts = zip(rows.x.split(self.chunk, 1), rows.y.split(self.chunk, 1), strict=True)
+        return torch.stack([self.model.losses(x, y) * (x.shape[1] / count) for x, y in parts]).sum(
+            0
+        )
+
+    def outputs(self, rows: Rows) -> Tensor:
+        return torch.cat([self.model.outputs(x) for x in rows.x.split(self.chunk, 1)], -1)
+
+    def measure(self) -> Tensor:
+        """Training loss, held-out loss and ‖w‖: [replicate, trial, 3]."""
+        norm = torch.linalg.vector_norm(penalized_weights(self.model.parameters), dim=-1)
+        return torch.stack([self.loss(self.train_rows), self.loss(self.held_rows), norm], -1)
+
+    def epochs(self) -> Iterator[list[tuple[Tensor, Tensor]]]:
+        """Each epoch's batches. A replicate's order depends on its seed alone."""
+        x, y = self.train_rows.x, self.train_rows.y
+        replicates, count = x.shape[:2]
+        size = self.members.experiment.training.batch_size or count
+        while size >= count:
+            yield [(x, y)]
+        # Batch norm cannot train on one row, so a single row left over joins the last batch.
+        sizes = [size] * (count // size) + [count % size] * (count % size > 1)
+        sizes[-1] += count - sum(sizes)
+        streams = [seeds.stream(r.seed, "order") for r in self.members.replicates]
+        in_order = np.tile(np.arange(count), (max(1, 512 // count), 1))
+        offsets = count * np.arange(replicates)[:, None]
+        while True:
+            orders = np.stack([stream.permuted(in_order, axis=1) for stream in streams], 1)
+            for order in torch.from_numpy(orders + offsets).flatten(1).to(x.device):
+                xs, ys = (t.flatten(0, 1).index_select(0, order).view(t.shape) for t in (x, y))
+                yield list(
+                    zip(xs.split_with_sizes(sizes, 1), ys.split_with_sizes(sizes, 1), strict=True)
+                )
+
+
+def train(cohort: Cohort, checkpoints: list[int], last: np.ndarray, watch: Watch | None) -> Tensor:
+    """Trains each trial up to its `last` epoch, which `watch` may lower, in place.
+
+    Returns `Cohort.measure` at each checkpoint: [replicate, trial, checkpoint, 3].
+    """
+    model, training = cohort.model, cohort.members.experiment.training
+    update = Update(model.parameters, cohort.members)
+    state = [p.value for p in model.parameters] + model.buffers
+    # Members never touch one another, so one that has stopped can run on and be put back later.
+    stopped: dict[int, list[Tensor]] = {}
+    points: list[Tensor] = []
+    step, marks = 0, set(checkpoints)
+    for epoch, batches in enumerate(cohort.epochs(), 1):
+        for x, y in batches:
+            update.step(model.gradients(x, y), schedule(training, len(batches), step))
+            step += 1
+        if epoch in marks:
+            points.append(cohort.measure())
+            if watch is not None:
+                hopeless = watch(epoch, points[-1][0, :, 1].numpy(force=True))
+                last[hopeless & (last > epoch)] = epoch
+        if epoch >= last.max() or (points and points[-1][..., 0].isnan().all()):
+            break
+        for trial in np.flatnonzero(last == epoch).tolist():
+            stopped[trial] = [tensor[:, trial].clone() for tensor in state]
+    for trial, saved in stopped.items():
+        for tensor, values in zip(state, saved, strict=True):
+            tensor[:, trial] = values
+    final = points[-1] if epoch in marks and not stopped else cohort.measure()
+    curves = torch.stack(points + [final] * (len(checkpoints) - len(points)), 2)
+    over = torch.from_numpy(np.array(checkpoints) >= last[:, None]).to(curves.device)
+    return torch.where(over[..., None], final[:, :, None], curves)

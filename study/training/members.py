@@ -1,0 +1,99 @@
+"""What a cohort is made of, and what the loop asks of a model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from study import seeds
+from study.config.experiment import Experiment
+from study.data.replicate import Replicate
+from study.regularizers import Regularizer, Setting
+from study.training.losses import LogLoss, Loss, Squared
+from study.training.parameters import Gradient, Parameter
+
+
+@dataclass
+class Members:
+    """Trials × replicates. The replicates all have one shape."""
+
+    experiment: Experiment
+    regularizer: Regularizer
+    settings: Sequence[Setting]
+    replicates: Sequence[Replicate]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.replicates), len(self.settings)
+
+    @property
+    def loss(self) -> Loss:
+        return LogLoss() if self.replicates[0].classes else Squared()
+
+    def tensor(self, values: np.ndarray | Sequence[np.ndarray]) -> Tensor:
+        """On the experiment's device, and in its precision unless the values are integers."""
+        training = self.experiment.training
+        several = not isinstance(values, np.ndarray) and len(values) > 1
+        array = np.asarray(values) if several or isinstance(values, np.ndarray) else values[0][None]
+        dtype = getattr(torch, training.dtype) if array.dtype.kind == "f" else None
+        return torch.as_tensor(array, dtype=dtype, device=training.device)
+
+    @cached_property
+    def strengths(self) -> dict[str, Tensor]:
+        """Each value of the settings as a column [trial, 1]."""
+        return {
+            name: self.tensor(np.array([[setting[name]] for setting in self.settings], float))
+            for name in self.settings[0]
+        }
+
+
+class Dropout:
+    """Inverted dropout. Trials share a replicate's noise, so a mask is the same in any cohort."""
+
+    def __init__(self, members: Members, rates: Tensor) -> None:
+        self.rates = rates
+        self.streams = [seeds.stream(r.seed, "dropout") for r in members.replicates]
+
+    def noise(self, *shape: int) -> Tensor:
+        """Uniform on [0, 1): [replicate, *shape]."""
+        noise = np.empty((len(self.streams), *shape), np.float32)
+        for stream, part in zip(self.streams, noise, strict=True):
+            stream.random(out=part, dtype=np.float32)
+        return torch.from_numpy(noise).to(self.rates)
+
+    def mask(self, units: int, rows: int) -> Tensor:
+        """[replicate, trial, unit, row]"""
+        return self.kept(self.noise(1, units, rows), self.rates[..., None])
+
+    @staticmethod
+    def kept(noise: Tensor, rate: Tensor) -> Tensor:
+        return (noise >= rate) / (1 - rate)
+
+    @classmethod
+    def of(cls, members: Members) -> "Dropout | None":
+        rates = members.regularizer.dropout
+        return None if rates is None else cls(members, rates(members.strengths))
+
+
+class Stacked(Protocol):
+    """A model for every member. Inputs are [replicate, row, ...], targets [replicate, row, ...]."""
+
+    parameters: list[Parameter]
+    buffers: list[Tensor]  # other state that training changes, each [replicate, trial, ...]
+    width: int  # about how many values a member holds for each row that it evaluates
+
+    def prepare(self, x: Tensor) -> Tensor:
+        """The inputs as the other methods take them."""
+
+    def gradients(self, x: Tensor, y: Tensor) -> Sequence[Gradient]:
+        """Of the mean loss in training mode, one for each parameter."""
+
+    def outputs(self, x: Tensor) -> Tensor:
+        """In evaluation mode: [replicate, trial, output, row]."""
+
+    def losses(self, x: Tensor, y: Tensor) -> Tensor:
+        """The mean loss in evaluation mode: [replicate, trial]."""

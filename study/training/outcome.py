@@ -1,0 +1,63 @@
+"""What training returns, as NumPy arrays, so that the study's own process needs no torch."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from study.data.encoding import Encoder
+    from study.records import Risk
+
+TRAIN, HELD, NORM, L1_NORM, NONZEROS = range(5)
+MAX_POINTS = 300
+
+
+def checkpoints(epochs: int) -> list[int]:
+    """The epochs after which a model is scored: all of them, or 300 evenly spaced."""
+    return [int(e) for e in np.linspace(1, epochs, min(epochs, MAX_POINTS)).round()]
+
+
+@dataclass
+class Detail:
+    """A closer look at one member."""
+
+    encoder: Encoder | None
+    y_shift: float
+    y_scale: float
+    weights: np.ndarray | None = None  # of a linear model: [output, feature], the bias last
+    module: bytes | None = None  # of a network fitted on all rows, pickled
+    quality: dict[str, float] = field(default_factory=dict)
+    risk: Risk | None = None
+    # On a fixed test set, for training and for held-out rows: each block's (loss, rows).
+    blocks: tuple[np.ndarray, ...] = ()
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Every array starts [trial, replicate]. Losses are in the target's units."""
+
+    curves: np.ndarray  # [..., checkpoint, TRAIN | HELD | NORM]
+    final: np.ndarray  # [..., TRAIN | HELD | NORM | L1_NORM | NONZEROS]
+    ceiling: np.ndarray  # the training loss that marks divergence
+    pruned_at: np.ndarray  # an epoch, or 0
+    details: np.ndarray  # of Detail, or None
+
+    @property
+    def diverged(self) -> np.ndarray:
+        finite: np.ndarray = np.isfinite(self.final).all(-1)
+        return ~(finite & (self.final[..., TRAIN] <= self.ceiling))
+
+    def take(self, replicates: Sequence[int] | np.ndarray) -> Outcome:
+        return Outcome(*(getattr(self, f.name)[:, replicates] for f in fields(self)))
+
+
+def joined(parts: Sequence[Outcome], axis: int) -> Outcome:
+    """Along trials (0) or replicates (1)."""
+    names = (f.name for f in fields(Outcome))
+    return Outcome(
+        *(np.concatenate([getattr(part, name) for part in parts], axis) for name in names)
+    )

@@ -1,0 +1,155 @@
+"""One step for every member: penalty, clipping, the optimizer's direction, then the constraint."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.optim.adam import adam
+
+from study.config.experiment import Training
+from study.regularizers import Hook, soft_threshold
+from study.training.members import Members
+from study.training.parameters import (
+    Gradient,
+    Parameter,
+    add_scaled,
+    dense,
+    penalized_weights,
+    set_penalized_weights,
+)
+
+EPSILON = 1e-8  # torch's default for Adam
+
+
+def schedule(training: Training, steps_per_epoch: int, step: int) -> float:
+    """The share of the learning rate that applies at a step, counted from 0."""
+    warmup = round(training.warmup_epochs * steps_per_epoch)
+    if step < warmup:
+        return (step + 1) / warmup
+    if training.schedule == "constant":
+        return 1.0
+    progress = (step - warmup) / (training.epochs * steps_per_epoch - warmup)
+    return (1 + math.cos(math.pi * progress)) / 2
+
+
+class Momentum:
+    """v ← μ·v + g"""
+
+    def __init__(self, parameters: list[Parameter], momentum: float) -> None:
+        self.momentum = momentum
+        self.velocities = [torch.zeros_like(p.value) for p in parameters]
+
+    def directions(self, gradients: list[Tensor]) -> list[Tensor]:
+        for velocity, gradient in zip(self.velocities, gradients, strict=True):
+            torch.add(gradient, velocity, alpha=self.momentum, out=velocity)
+        return self.velocities
+
+    def gain(self, index: int) -> Tensor | float:
+        """The direction that a steady gradient of 1 leads to."""
+        return 1 / (1 - self.momentum)
+
+
+class Adam:
+    """m̂/(√v̂ + ε)"""
+
+    def __init__(self, parameters: list[Parameter], betas: tuple[float, float]) -> None:
+        self.betas = betas
+        self.means, self.squares, self.out = (
+            [torch.zeros_like(p.value) for p in parameters] for _ in range(3)
+        )
+        self.steps = [torch.zeros((), device=p.value.device) for p in parameters]
+
+    def directions(self, gradients: list[Tensor]) -> list[Tensor]:
+        # torch's fused kernel takes one rate for all members. At rate −1 and decay −1 it wipes
+        # its "parameters" and leaves the bare direction there, for each member to scale.
+        adam(
+            self.out,
+            gradients,
+            self.means,
+            self.squares,
+            [],
+            self.steps,
+            fused=True,
+            decoupled_weight_decay=True,
+            amsgrad=False,
+            beta1=self.betas[0],
+            beta2=self.betas[1],
+            lr=-1.0,
+            weight_decay=-1.0,
+            eps=EPSILON,
+            maximize=False,
+        )
+        return self.out
+
+    def gain(self, index: int) -> Tensor | float:
+        correction = 1 - self.betas[1] ** self.steps[index].item()
+        return (self.squares[index] / correction).sqrt_().add_(EPSILON).reciprocal_()
+
+
+class Update:
+    def __init__(self, parameters: list[Parameter], members: Members) -> None:
+        training, regularizer = members.experiment.training, members.regularizer
+        self.parameters, self.training, self.strengths = parameters, training, members.strengths
+        self.project = regularizer.project
+        self.optimizer: Adam | Momentum | None = None
+        if training.optimizer != "sgd":
+            self.optimizer = Adam(parameters, training.betas)
+        elif training.momentum:
+            self.optimizer = Momentum(parameters, training.momentum)
+        self.plain = self.optimizer is None and training.clip_norm is None
+
+        def on_weights(hook: Hook | None) -> dict[int, Tensor]:
+            if hook is None:
+                return {}
+            return {at: hook(self.strengths) * p.mask for at, p in enumerate(parameters) if p.count}
+
+        # Under plain SGD, adding λ·w to the gradient is the same as shrinking w by 1 − ηλ.
+        decoupled = self.plain or training.optimizer == "adamw"
+        self.decoupled = on_weights(regularizer.decay if decoupled else None)
+        self.coupled = on_weights(None if decoupled else regularizer.decay)
+        self.thresholds = on_weights(regularizer.threshold)
+        self._set_rate(1.0)
+
+    def _set_rate(self, share: float) -> None:
+        self.share, self.rate = share, self.strengths["lr"] * share
+        self.descent = -self.rate
+        self.shrinks = [
+            (self.parameters[at].value, 1 - self.rate * decay)
+            for at, decay in self.decoupled.items()
+        ]
+
+    def step(self, gradients: Sequence[Gradient], share: float) -> None:
+        if share != self.share:
+            self._set_rate(share)
+        directions = gradients if self.plain else self._directions([dense(g) for g in gradients])
+        for value, shrink in self.shrinks:
+            value.mul_(shrink)
+        for parameter, direction in zip(self.parameters, directions, strict=True):
+            add_scaled(parameter.value, direction, self.descent)
+        for at, threshold in self.thresholds.items():
+            # The gradient's own step size sets the threshold. Then the fixed point is the lasso's.
+            gain = 1.0 if self.optimizer is None else self.optimizer.gain(at)
+            value = self.parameters[at].value
+            value.copy_(soft_threshold(value, threshold * self.rate * gain))
+        if self.project is not None:
+            weights = self.project(penalized_weights(self.parameters), self.strengths)
+            set_penalized_weights(self.parameters, weights)
+
+    def _directions(self, gradients: list[Tensor]) -> list[Tensor]:
+        # A penalty in the loss is clipped with the gradient; an optimizer's decay comes after.
+        penalty_first = self.training.form == "penalty"
+        for stage in (self._decay, self._clip) if penalty_first else (self._clip, self._decay):
+            stage(gradients)
+        return gradients if self.optimizer is None else self.optimizer.directions(gradients)
+
+    def _decay(self, gradients: list[Tensor]) -> None:
+        for at, decay in self.coupled.items():
+            gradients[at] = gradients[at].addcmul(self.parameters[at].value, decay)
+
+    def _clip(self, gradients: list[Tensor]) -> None:
+        """As `clip_grad_norm_`, for each member."""
+        if (limit := self.training.clip_norm) is not None:
+            norms = torch.stack([gradient.norm(dim=-1, keepdim=True) for gradient in gradients])
+            scale = (limit / (norms.norm(dim=0) + 1e-6)).clamp(max=1)
+            gradients[:] = [gradient * scale for gradient in gradients]

@@ -1,0 +1,38 @@
+import os
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+for name in ("MLFLOW_TRACKING_URI", "MLFLOW_RUN_ID", "MLFLOW_EXPERIMENT_ID"):
+    os.environ.pop(name, None)
+
+from tests.studies import MINIATURE, unstored  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def miniature():
+    """`miniature("sparse", seed=1)`: the record of a shipped experiment, run small. Do not alter it."""
+
+    @cache
+    def record(name, settings):
+        return unstored(name, MINIATURE.get(name, {}) | dict(settings))
+
+    return lambda name, **settings: record(name, tuple(settings.items()))
+
+
+@pytest.fixture(scope="session")
+def _empty_store(tmp_path_factory):
+    from study.tracking.store import _create_sqlite
+
+    _create_sqlite(path := tmp_path_factory.mktemp("template") / "mlflow.db")
+    return path.read_bytes()
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch, _empty_store) -> Path:
+    """A working folder with an empty store of its own, which saves each test the migrations."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mlflow.db").write_bytes(_empty_store)
+    return tmp_path
