@@ -6,14 +6,14 @@ from study.report.wording import capital, label, number, percent, relative
 
 # For each part of the risk: what it means that it fell, and that it rose.
 _MOVES = {
-    "leftover_start": ("the erasing of the random starting weights", "more of the start surviving"),
+    "leftover_start": ("erasing the random starting weights", "keeping more of the random start"),
     "unseen_signal": (
         "finding signal in directions that the training rows never showed",
         "more error in directions that the training rows never showed",
     ),
     "span_error": (
-        "less error within the span of the training rows",
-        "more error within the span of the training rows",
+        "more accurate weights in the directions that the training rows do show",
+        "less accurate weights in the directions that the training rows do show",
     ),
     "intercept": ("a better intercept", "a worse intercept"),
 }
@@ -36,9 +36,9 @@ def main_cause(comparison: Comparison) -> str | None:
     part = max(shares, key=shares.__getitem__)
     share, cause, effect = shares[part], _MOVES[part][not helps], "gain" if helps else "harm"
     if share >= 1:
-        return f"All of the {effect} is {cause}."
+        return f"All of the {effect} comes from {cause}."
     amount = "Nearly all" if share >= 0.9 else "Most" if share > 0.5 else "The largest part"
-    return f"{amount} of the {effect} ({percent(share)}) is {cause}."
+    return f"{amount} of the {effect} ({percent(share)}) comes from {cause}."
 
 
 def zero_start(comparison: Comparison) -> str | None:
@@ -49,8 +49,8 @@ def zero_start(comparison: Comparison) -> str | None:
         return None
     before, after = plain.test_loss.mean, regularized.test_loss.mean
     return (
-        f"From a zero start the test loss is {number(before)} without regularization and "
-        f"{number(after)} with {label(comparison.featured)}, which is {relative(after, before)}."
+        f"When the weights start at zero, the test loss with {label(comparison.featured)} is "
+        f"{relative(after, before)} ({number(after)} against {number(before)} without it)."
     )
 
 

@@ -40,7 +40,7 @@ class Dots:
     y: Values
     colour: str
     label: str = ""
-    style: Literal["dot", "faint", "cross", "hollow", "star"] = "dot"
+    style: Literal["dot", "faint", "cross", "hollow", "star", "arrow"] = "dot"
     spread: tuple[Values, Values] | None = None  # an interval along x
 
 

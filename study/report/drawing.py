@@ -31,7 +31,7 @@ from study.report.wording import number
 
 # In inches.
 WIDTH, LEFT, RIGHT, ABOVE, BELOW = 7.6, 0.74, 0.14, 0.3, 0.5
-LEGEND_ROW, COLOUR_BAR, LETTER = 0.21, 0.62, 0.068
+LEGEND_ROW, COLOUR_BAR, LETTER = 0.21, 0.62, 0.06
 
 STYLE: dict[str, Any] = {
     "font.size": 9,
@@ -60,6 +60,7 @@ DOTS: dict[str, dict[str, Any]] = {
     "faint": {"marker": "o", "markersize": 3.5, "alpha": 0.45, "markeredgewidth": 0},
     "cross": {"marker": "x", "markersize": 5},
     "hollow": {"marker": "o", "markersize": 5, "markerfacecolor": "white"},
+    "arrow": {"marker": ">", "markersize": 6},
     "star": {"marker": "*", "markersize": 12, "markeredgecolor": "white", "zorder": 4},
 }
 
@@ -147,7 +148,8 @@ def _panel(axes: Axes, panel: Panel, x: Ruler, y: Ruler, width: float) -> None:
     # Given places spare matplotlib from measuring every tick label to find them.
     axes.xaxis.set_label_coords(0.5, -0.24 / (axes.bbox.height / axes.figure.dpi))
     axes.yaxis.set_label_coords(-0.54 / width, 0.5)
-    axes.set_title(panel.title, loc="left", fontsize=9, fontweight="bold", y=1)
+    size = max(6, min(9, 112 * (width + RIGHT) / max(1, len(panel.title))))  # so that it fits
+    axes.set_title(panel.title, loc="left", fontsize=size, fontweight="bold", y=1)
     for mark in panel.marks:
         _mark(axes, mark, x, y)
 

@@ -33,10 +33,10 @@ def searched(arm: Arm) -> dict[str, Axis]:
     }
 
 
-def unsearched_sweep(record: Record) -> bool:
-    """Whether the study is a few given runs side by side."""
-    arms = (arm for each in record.comparisons for arm in each.arms.values())
-    return record.experiment.vary is not None and not any(map(searched, arms))
+def side_by_side(record: Record) -> bool:
+    """Whether the study is a sweep of given runs, few enough to show each one."""
+    arms = [arm for each in record.comparisons for arm in each.arms.values()]
+    return len(record.comparisons) > 1 and len(arms) <= 12 and not any(map(searched, arms))
 
 
 def edges(comparison: Comparison) -> Iterator[Edge]:

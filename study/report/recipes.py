@@ -4,61 +4,54 @@ from study.config.experiment import Training
 from study.records import Comparison
 from study.regularizers import CONTROL, Setting
 
-_PENALTIES = {
-    "l2": "loss = loss + {l2} * sum(w.square().sum() for w in weights) / 2",
-    "l1": "loss = loss + {l1} * sum(w.abs().sum() for w in weights)",
-}
+_SOFT_THRESHOLD = "flat -= flat.clamp(-cut, cut)"
 _PROJECTIONS = {
     "l0": ["flat[flat.abs().argsort(descending=True)[{k}:]] = 0"],
     "l2_ball": ["flat *= ({radius} / flat.norm()).clamp(max=1)"],
     "l1_ball": [
         "excess = flat.abs().sort(descending=True).values.cumsum(0) - {radius}",
         "cut = (excess / torch.arange(1, len(flat) + 1)).max().clamp(min=0)",
-        "flat -= flat.clamp(-cut, cut)",
+        _SOFT_THRESHOLD,
     ],
 }
 
 
 def torch_lines(comparison: Comparison, arm: str) -> str:
-    """Code for the user's `model`. Blank lines part set-up from what belongs in the loop."""
+    """Code for the user's `model`: the set-up, then what belongs in the training loop."""
     params, training = comparison.arms[arm].score.params, comparison.experiment.training
     l1, l2 = _coefficients(arm, params)
     values = {key: _literal(value) for key, value in {**params, "l1": l1, "l2": l2}.items()}
-    which = "" if training.decay_bias else " if p.ndim > 1"
-    start = [f"weights = [p for p in model.parameters(){which}]"]
     # Clipping tells the two forms apart: it shortens a penalty's gradient, but not a decay.
     clipped = training.clip_norm and training.form == "penalty" and training.optimizer != "adamw"
-    in_loss = training.exact or bool(clipped)
-    proximal = training.optimizer == "sgd"
+    in_loss = training.exact or clipped
+    start, before, after = [], [], list(_PROJECTIONS.get(arm, []))
+    if l1 or l2 or after:
+        which = "" if training.decay_bias else " if p.ndim > 1"
+        start.append(f"weights = [p for p in model.parameters(){which}]")
     if not training.exact:
         start += _optimizer(training, params["lr"], 0 if in_loss else l2)
     if "rate" in params:
         where = "the inputs" if comparison.experiment.model.kind == "linear" else "hidden units"
         start.append(f"dropout = torch.nn.Dropout({values['rate']})  # on {where}")
     if "stop_epoch" in params:
-        start.append(f"last_epoch = {values['stop_epoch']}  # of a plan for {training.epochs}")
-    before = [_PENALTIES["l2"]] * bool(l2 and in_loss) + [_PENALTIES["l1"]] * bool(
-        l1 and not proximal
-    )
-    after = _PROJECTIONS.get(arm, [])
-    if l1 and proximal:
+        start.append(f"last_epoch = {values['stop_epoch']}  # of {training.epochs} planned")
+    if l2 and in_loss:
+        before.append("loss = loss + {l2} * sum(w.square().sum() for w in weights) / 2")
+    if l1 and training.optimizer == "sgd":
         gain = f" / (1 - {_literal(training.momentum)})" if training.momentum else ""
-        after = [
-            f'cut = optimizer.param_groups[0]["lr"] * {{l1}}{gain}',
-            "flat -= flat.clamp(-cut, cut)",
-        ]
-    parts = ["\n".join(start)]
-    if before:
-        parts.append("\n".join(["# Before loss.backward():", *before]).format(**values))
+        after += ['cut = optimizer.param_groups[0]["lr"] * {l1}' + gain, _SOFT_THRESHOLD]
+    elif l1:
+        before.append("loss = loss + {l1} * sum(w.abs().sum() for w in weights)")
+    loop = ["", "# Before loss.backward():", *before] if before else []
     if after:
-        lines = [
+        loop += [
+            "",
             "# After optimizer.step():",
             "flat = torch.nn.utils.parameters_to_vector(weights).detach()",
             *after,
             "torch.nn.utils.vector_to_parameters(flat, weights)",
         ]
-        parts.append("\n".join(lines).format(**values))
-    return "\n\n".join(parts)
+    return "\n".join([*start, *(line.format(**values) for line in loop)])
 
 
 def _optimizer(training: Training, rate: float, decay: float) -> list[str]:
@@ -68,13 +61,17 @@ def _optimizer(training: Training, rate: float, decay: float) -> list[str]:
         options += f", momentum={_literal(training.momentum)}"
     if name != "SGD" and training.betas != Training().betas:
         options += f", betas={training.betas}"
-    groups = f'{{"params": weights, "weight_decay": {_literal(decay)}}}'
-    others = []
-    if not training.decay_bias:
-        # Written out, because AdamW decays by 0.01 unless it is told not to.
-        groups += ', {"params": others, "weight_decay": 0}'
-        others = ["others = [p for p in model.parameters() if p.ndim <= 1]"]
-    return [*others, f"groups = [{groups}]", f"optimizer = torch.optim.{name}(groups, {options})"]
+    if not decay or training.decay_bias:
+        # A decay of zero is written out, because AdamW's default is 0.01.
+        options += f", weight_decay={_literal(decay)}"
+        return [f"optimizer = torch.optim.{name}(model.parameters(), {options})"]
+    return [
+        "others = [p for p in model.parameters() if p.ndim <= 1]",
+        f"optimizer = torch.optim.{name}([",
+        f'    {{"params": weights, "weight_decay": {_literal(decay)}}},',
+        '    {"params": others, "weight_decay": 0},',
+        f"], {options})",
+    ]
 
 
 def sklearn_line(comparison: Comparison, arm: str) -> str | None:

@@ -16,8 +16,9 @@ from study.report.wording import number
 
 Array = NDArray[np.float64]
 
-# A fit that interpolates has a loss of rounding error, which would flatten all else.
-MOST_DECADES = 12
+# A fit that interpolates has a loss of rounding error, which would flatten all else. It runs off
+# the end of the axis.
+MOST_DECADES = 10
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Ruler:
     def __call__(self, values: Values) -> Array:
         array = np.array(values, dtype=float)
         if self.log:
-            np.log10(array.clip(min=10.0**self.low), out=array)
+            np.log10(array.clip(min=10.0 ** (self.low - 1)), out=array)
         return array
 
     def ticks(self, most: int) -> tuple[list[float], list[str]]:

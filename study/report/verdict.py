@@ -1,12 +1,12 @@
 """The answer, in a few plain sentences."""
 
 import math
-from itertools import groupby
 
 from study.records import Change, Comparison, Record
 from study.regularizers import CONTROL
-from study.report import causes
+from study.report import causes, trends
 from study.report.wording import (
+    EFFECTS,
     baseline,
     capital,
     count,
@@ -21,7 +21,6 @@ from study.report.wording import (
     swept,
 )
 
-_EFFECTS = {"helps": "helps", "no_clear_effect": "has no clear effect", "hurts": "hurts"}
 _AGAINST_MEAN = {
     "helps": "beats",
     "no_clear_effect": "is not clearly different from",
@@ -43,8 +42,11 @@ def sentences(record: Record) -> list[str]:
         opening = [effect, mean]
     further = [
         _diverged(main),
-        _across_sweep(record),
-        ranking(main),
+        trends.agreement(record),
+        trends.more_rows(record),
+        trends.peak(record),
+        trends.tally(record),
+        _ranking(main),
         causes.stops_early(main),
         causes.main_cause(main),
         causes.zero_start(main),
@@ -53,19 +55,16 @@ def sentences(record: Record) -> list[str]:
     return found[:4] if len(found) > 1 else [*found, _gap(main)]
 
 
-def ranking(comparison: Comparison) -> str | None:
-    """The order of three or more arms, with ties."""
-    if len(comparison.arms) < 3 or comparison.overall.low is None:
+def _ranking(comparison: Comparison) -> str | None:
+    """Which of three or more arms no other clearly beats."""
+    arms = comparison.arms
+    if len(arms) < 3 or comparison.overall.low is None:
         return None
-    ordered = sorted(comparison.arms.items(), key=lambda a: (a[1].rank, a[1].score.test_loss.mean))
-    tiers = [[label(name) for name, _ in tier] for _, tier in groupby(ordered, lambda a: a[1].rank)]
-    if len(tiers) == 1:
-        return f"None of the {len(ordered)} arms is clearly better than another."
-    first, last = tiers[0], tiers[-1]
-    return capital(
-        f"{listing(first)} {'ranks first' if len(first) == 1 else 'tie for first place'}; "
-        f"{listing(last)} {'ranks' if len(last) == 1 else 'rank'} last."
-    )
+    first = [label(name) for name, arm in arms.items() if arm.rank == 1]
+    if len(first) == len(arms):
+        return f"None of the {len(arms)} arms is clearly better than another."
+    place = "ranks first" if len(first) == 1 else "tie for first place"
+    return f"Of the {len(arms)} arms, {listing(first)} {place}." if first else None
 
 
 def _effect(record: Record) -> str:
@@ -77,11 +76,11 @@ def _effect(record: Record) -> str:
     if change is None:
         return capital(f"{where}{name} {at}gives a test loss of {interval(after)}.")
     before = main.arms[CONTROL].score.test_loss
-    effect = _EFFECTS[change.verdict] if ends(change.estimate) else "cannot be judged"
+    effect = EFFECTS[change.verdict] if ends(change.estimate) else "cannot be judged"
     return capital(
         f"{where}{name} {effect}: {at}the test loss is {number(after.mean)}, against "
-        f"{number(before.mean)} without regularization, a change of "
-        f"{signed(change.estimate.mean)} ({_uncertainty(change)})."
+        f"{number(before.mean)} without regularization ({relative(after.mean, before.mean)}), a "
+        f"change of {signed(change.estimate.mean)} ({_uncertainty(change)})."
     )
 
 
@@ -111,8 +110,8 @@ def _against_mean(comparison: Comparison) -> str | None:
         subject = f"The winner by validation, {label(best)},"
     verb = _AGAINST_MEAN[change.verdict] if ends(change.estimate) else "is untested against"
     return (
-        f"{subject} {verb} {baseline(comparison)}: a test loss of {number(loss)} against "
-        f"{number(naive)}, which is {relative(loss, naive)}."
+        f"{subject} {verb} {baseline(comparison)}: its test loss is "
+        f"{relative(loss, naive)} ({number(loss)} against {number(naive)})."
     )
 
 
@@ -134,28 +133,6 @@ def _diverged(comparison: Comparison) -> str | None:
     if not failed:
         return None
     return f"In confirmation {listing(failed)} diverged, so that mean loss is only a lower bound."
-
-
-def _across_sweep(record: Record) -> str | None:
-    vary, name = record.experiment.vary, record.main.featured
-    changes = [
-        change
-        for comparison in record.comparisons
-        if (arm := comparison.arms.get(name)) and (change := arm.against_control)
-        if ends(change.estimate)
-    ]
-    if not vary or not changes:
-        return None
-    verdicts = [change.verdict for change in changes]
-    if len(set(verdicts)) == 1:
-        every = "both" if len(changes) == 2 else f"all {len(changes)}"
-        return capital(
-            f"{label(name)} {_EFFECTS[verdicts[0]]} at {every} values of {vary.setting}."
-        )
-    tally = [
-        f"{text} at {verdicts.count(key)}" for key, text in _EFFECTS.items() if key in verdicts
-    ]
-    return f"Of the {len(changes)} values of {vary.setting}, {label(name)} {listing(tally)}."
 
 
 def _gap(comparison: Comparison) -> str:

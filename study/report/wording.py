@@ -10,6 +10,7 @@ from study.regularizers import REGULARIZERS, Setting
 ABSENT = "–"
 COUNTED = ("k", "stop_epoch")  # the settings that are whole numbers
 SYMBOLS = {"lambda": "λ", "radius": "C", "l1_ratio": "L1 ratio", "stop_epoch": "last epoch"}
+EFFECTS = {"helps": "helps", "no_clear_effect": "has no clear effect", "hurts": "hurts"}
 VERDICTS = {"helps": "helps", "no_clear_effect": "no clear effect", "hurts": "hurts"}
 
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})

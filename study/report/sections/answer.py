@@ -17,6 +17,7 @@ from study.report.wording import (
     listing,
     number,
     percent,
+    relative,
     signed,
     swept,
     symbol,
@@ -27,12 +28,10 @@ QUALITIES = {"rmse": "RMSE", "r2": "R²", "accuracy": "Accuracy", "auc": "AUC"}
 
 def blocks(record: Record) -> Iterator[Block]:
     main = record.main
-    for sentence in sentences(record):
-        lead, colon, rest = sentence.partition(": ")
-        if colon and sentence == sentences(record)[0]:
-            yield Paragraph(rest, lead=f"{lead}:", tone="answer")
-        else:
-            yield Paragraph(sentence, tone="answer")
+    first, *further = sentences(record)
+    lead, colon, rest = first.rpartition(": ")
+    yield Paragraph(rest, lead=f"{lead}{colon}".strip(), tone="answer")
+    yield from (Paragraph(sentence, tone="answer") for sentence in further)
     yield _scores(main)
     if any(arm.against_control for arm in main.arms.values()):
         yield _changes(main)
@@ -40,9 +39,7 @@ def blocks(record: Record) -> Iterator[Block]:
         yield _overall(main)
     yield from _edges(record)
     yield from _diverged(record)
-    if not main.design.exact_subset and (
-        "best_subset" in main.references or ("l0" in main.arms and main.experiment.training.exact)
-    ):
+    if "l0" in main.arms and main.experiment.training.exact and not main.design.exact_subset:
         yield Paragraph(
             "There are too many subsets to try them all, so a better one may exist.",
             lead="The best subset is a heuristic's.",
@@ -91,6 +88,7 @@ def _loss(comparison: Comparison) -> str:
 
 
 def _changes(comparison: Comparison) -> Table:
+    control = comparison.arms[CONTROL].score.test_loss.mean
     rows: list[list[str | Cell]] = [
         [
             arm_cell(name),
@@ -98,7 +96,7 @@ def _changes(comparison: Comparison) -> Table:
             signed(change.median),
             percent(change.win_rate),
             change_cell(arm.gap_change) if arm.gap_change else ABSENT,
-            verdict_cell(change),
+            verdict_cell(change, relative(arm.score.test_loss.mean, control)),
         ]
         for name, arm in _ranked(comparison)
         if (change := arm.against_control)

@@ -19,9 +19,9 @@ def change_cell(estimate: Estimate) -> Cell:
     return Cell(signed(estimate.mean), ends(estimate))
 
 
-def verdict_cell(change: Change) -> Cell:
+def verdict_cell(change: Change, size: str = "") -> Cell:
     text = VERDICTS[change.verdict] if ends(change.estimate) else "no interval"
-    return Cell(text, verdict=change.verdict)
+    return Cell(text, size, verdict=change.verdict)
 
 
 def axis_scale(key: str, axis: Axis) -> Scale:

@@ -5,17 +5,17 @@ from collections.abc import Iterator
 from study.records import Curves, Record
 from study.report.blocks import Block
 from study.report.charts import HELD_OUT, TRAINING, Chart, Line, Panel, Scale
-from study.report.edges import unsearched_sweep
+from study.report.edges import side_by_side
 from study.report.wording import title
 
 CAPTION = (
     "Lines are means over the confirmation replicates, and bands run from their 10th to their "
-    "90th percentile. The distance between the lines is the gap."
+    "90th percentile."
 )
 
 
 def blocks(record: Record) -> Iterator[Block]:
-    if unsearched_sweep(record):  # then the sweep's section shows the curves of every run
+    if side_by_side(record):  # then the sweep's section shows the curves of every run
         return
     panels = [
         panel(title(name), arm.score.curves)

@@ -46,6 +46,8 @@ def _reading(name: str, strength: float, prior: Prior) -> Iterator[str]:
                 else f"{number(float(f'{ratio:.2g}'))} times {side} than the search's choice."
             )
         )
+    elif name == "l2" and prior.noise is not None:
+        yield "The evidence (marginal likelihood) has no clear peak here, so it picks no λ."
 
 
 def density(prior: Prior, weight: float) -> float:

@@ -63,7 +63,7 @@ def _overview(arms: dict[str, Arm]) -> Table:
         rows.append(
             [
                 arm_cell(name),
-                ", ".join([first, *rest]),
+                Cell(first, ", ".join(rest)),
                 Cell(f"{len(states):,}", ", ".join(failed)),
                 number(trial(arm, arm.winner).val_loss),
                 *[importance or ABSENT] * weighed,
@@ -79,7 +79,10 @@ def _trials(name: str, arm: Arm) -> Chart:
     strength = REGULARIZERS[name].strength
     key = strength if strength in axes else next(iter(axes))
     other = "lr" if key != "lr" and "lr" in axes else None
-    x, winner = axis_scale(key, axes[key]), Rule("x", trial(arm, arm.winner).setting[key], "winner")
+    x, winner = (
+        axis_scale(key, axes[key]),
+        Rule("x", trial(arm, arm.winner).setting[key], f"winning {symbol(key)}"),
+    )
     done = sorted((t for t in arm.trials if t.state == "complete"), key=lambda t: t.setting[key])
     path = arm.path.points if arm.path and len(axes) > 1 and key == strength else []
 
@@ -98,7 +101,7 @@ def _trials(name: str, arm: Arm) -> Chart:
         losses.append(Line(xs, [point.train_loss for point in path], TRAINING))
         losses.append(Line(xs, [point.val_loss for point in path], HELD_OUT))
         gaps.append(Line(xs, [point.val_loss - point.train_loss for point in path], INK))
-        caption += f" Dots are trials; lines vary {symbol(key)} alone, starting from the winner."
+        caption += f" Dots are trials; lines vary {symbol(key)} and keep the winner's other values."
     norms = series(attrgetter("weight_norm"), INK)
     panels = [
         Panel("Losses", x, Scale(log=True), [*losses, winner]),

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from study.config.data import TableData
-from study.records import Comparison, Record
+from study.records import Comparison, Record, Trial
 from study.regularizers import CONTROL
 from study.report.blocks import Block, Cell, Code, Fold, Paragraph, Table
 from study.report.edges import trial
 from study.report.recipes import sklearn_line, torch_lines
 from study.report.sections.cells import arm_cell
-from study.report.wording import label, listing, number, setting
+from study.report.wording import label, listing, number, setting, title
 
 
 def blocks(record: Record) -> Iterator[Block]:
@@ -27,15 +27,16 @@ def blocks(record: Record) -> Iterator[Block]:
         yield Fold("The same for the other arms", inner)
     yield from _cautious(main)
     if record.model_uri:
-        yield Paragraph(f"The logged model is the winner with {label(main.best)}:")
+        yield Paragraph(f"To load the logged model, which was fitted with {label(main.best)}:")
         yield Code(f"model = mlflow.pyfunc.load_model({record.model_uri!r})")
 
 
 def _translated(comparison: Comparison, name: str) -> Iterator[Block]:
-    params = comparison.arms[name].score.params
-    lead = f"{arm_cell(name).text}, {setting(params)}." if params else f"{arm_cell(name).text}."
-    yield Paragraph(f"{_reading(comparison, name)} In torch:".strip(), lead=lead)
-    yield Code(torch_lines(comparison, name))
+    params, lines = comparison.arms[name].score.params, torch_lines(comparison, name)
+    lead = f"{title(name)}, {setting(params)}." if params else f"{title(name)}."
+    yield Paragraph(f"{_reading(comparison, name)}{' In torch:' if lines else ''}".strip(), lead)
+    if lines:
+        yield Code(lines)
     if line := sklearn_line(comparison, name):
         solved = "" if comparison.experiment.training.exact else ", solved to convergence"
         yield Paragraph(f"The same objective in scikit-learn{solved}:")
@@ -57,7 +58,7 @@ def _reading(comparison: Comparison, name: str) -> str:
     if name not in ("l2", "l1"):
         return ""
     norm, radius = ("₂", score.weight_norm.mean) if name == "l2" else ("₁", score.l1_norm)
-    settled = "" if experiment.training.exact else ", as far as training has converged"
+    settled = "" if experiment.training.exact else ", if training has converged"
     return f"As a constraint, this penalty amounts to ‖w‖{norm} ≤ {number(radius)}{settled}."
 
 
@@ -102,23 +103,18 @@ def _cautious(comparison: Comparison) -> Iterator[Block]:
         if arm.cautious is None or name == CONTROL or len(arm.trials) < 2:
             continue
         best, cautious = trial(arm, arm.winner), trial(arm, arm.cautious)
-        error = f" ± {number(best.val_error)}" if best.val_error is not None else ""
-        rows.append(
-            [
-                arm_cell(name),
-                Cell(setting(best.setting), f"validation loss {number(best.val_loss)}{error}"),
-                "the same"
-                if cautious is best
-                else Cell(
-                    setting(cautious.setting), f"validation loss {number(cautious.val_loss)}"
-                ),
-            ]
-        )
+        stronger = "the same" if cautious is best else _trial_cell(cautious)
+        rows.append([arm_cell(name), _trial_cell(best), stronger])
     if rows:
         yield Table(
             ["Arm", "Winner", "Strongest within one standard error"],
             rows,
-            "The search can hardly tell these two apart. Take the stronger one if you prefer the "
-            "simpler model; only the winner was confirmed on test data.",
+            "Take the stronger setting if you prefer a simpler model at nearly the same "
+            "validation loss. Only the winner was confirmed on test data.",
             words=3,
         )
+
+
+def _trial_cell(each: Trial) -> Cell:
+    error = "" if each.val_error is None else f" ± {number(each.val_error)}"
+    return Cell(setting(each.setting), f"validation loss {number(each.val_loss)}{error}")

@@ -149,7 +149,7 @@ def capacity(record: Record) -> Iterator[Block]:
     caption = "The gap on the search's replicates, against measures of capacity. Stars are winners."
     if freedom:
         caption += " Degrees of freedom are those of converged ridge at the same λ: Σ d²/(d² + nλ)."
-    yield Chart("capacity", caption, panels, columns=3, height=1.7)
+    yield Chart("capacity", caption, panels, columns=3, height=1.7, share_y=True)
 
 
 def _capacity_panels(comparison: Comparison) -> Iterator[Panel]:

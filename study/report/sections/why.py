@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
-from study.records import Comparison, Record, Risk, Score
+from study.records import Comparison, Estimate, Record, Risk
 from study.regularizers import CONTROL
 from study.report import causes
 from study.report.blocks import Block, Cell, Fold, Paragraph, Table
 from study.report.charts import GREY, Chart, Dots, Mark, Panel, Rule, Scale, colour
 from study.report.sections.cells import estimate_cell
+from study.report.verdict import sentences
 from study.report.wording import (
     baseline,
     capital,
@@ -20,9 +21,11 @@ from study.report.wording import (
     title,
 )
 
+FAR = 20  # a loss this many times the typical one would squeeze the others into a point
+DIGIT_SPACE = "\u2007"
 PARTS = {
     "leftover_start": Cell("Leftover start", "starting weights that no training row touches"),
-    "unseen_signal": Cell("Unseen signal", "other error in those untouched directions"),
+    "unseen_signal": Cell("Unseen signal", "other error in directions that no row shows"),
     "span_error": Cell("Error within the span", "in the directions that the rows do show"),
     "intercept": Cell("Intercept"),
     "noise": Cell("Noise", "which no model can predict"),
@@ -66,46 +69,57 @@ def in_context(record: Record) -> Iterator[Block]:
         for key, score in main.references.items()
     ]
     head = ["Reference", "Training loss", "Test loss", "Median", "Gap"]
-    yield Table(head, rows, "The references are scored on the same test data as the arms.")
+    caption = "The references are scored on the same test data as the arms."
+    design = main.design
+    if (
+        "least_squares" in main.references
+        and not design.classes
+        and design.parameters > design.train_rows
+    ):
+        caption += " Many weights fit the rows exactly here; least squares takes the smallest."
+    yield Fold("The references in numbers", [Table(head, rows, caption)])
 
 
 def _against_exact(comparison: Comparison) -> Iterator[str]:
     if comparison.experiment.training.exact:
         return
-    pairs = [
-        f"{relative(arm.score.test_loss.mean, exact.test_loss.mean)} with {label(name)} than with "
-        f"{reference_name(comparison, EXACT[name])}".replace("the same with", "no different with")
-        for name, arm in comparison.arms.items()
-        if (exact := comparison.references.get(EXACT.get(name, "")))
-    ]
+    pairs = []
+    for name, arm in comparison.arms.items():
+        if exact := comparison.references.get(EXACT.get(name, "")):
+            loss, solved = arm.score.test_loss.mean, exact.test_loss.mean
+            difference = "level with" if loss == solved else f"{relative(loss, solved)} than"
+            pairs.append(f"{label(name)} is {difference} {reference_name(comparison, EXACT[name])}")
     if pairs:
-        yield f"The mean test loss is {listing(pairs)}."
+        yield f"In test loss, {listing(pairs)}."
 
 
 def _chart(comparison: Comparison) -> Chart:
-    rows: list[tuple[str, str, Score]] = [
-        *((title(name), colour(name), arm.score) for name, arm in comparison.arms.items()),
+    rows: list[tuple[str, str, Estimate]] = [
+        *((title(name), colour(name), a.score.test_loss) for name, a in comparison.arms.items()),
         *(
-            (capital(reference_name(comparison, key)), "", score)
+            (capital(reference_name(comparison, key)), "", score.test_loss)
             for key, score in comparison.references.items()
         ),
     ]
-    rows.sort(key=lambda row: row[2].test_loss.mean)
+    rows.sort(key=lambda row: row[2].mean)
+    middle = rows[(len(rows) - 1) // 2][2].mean
+    near = [loss for _, _, loss in rows if middle <= 0 or loss.mean <= FAR * middle]
+    end = max(loss.high or loss.mean for loss in near)
+    end += 0.1 * (end - near[0].mean)
     marks: list[Mark] = [
-        Dots(
-            [score.test_loss.mean],
-            [place],
-            own or GREY,
-            style="dot" if own else "hollow",
-            spread=([score.test_loss.low], [score.test_loss.high]),
-        )
-        for place, (_, own, score) in enumerate(rows)
+        Dots([e.mean], [at], own or GREY, "", "dot" if own else "hollow", ([e.low], [e.high]))
+        if at < len(near)
+        else Dots([end], [at], own or GREY, style="arrow")
+        for at, (_, own, e) in enumerate(rows)
     ]
-    caption = "Mean test loss and its 95% interval, best first. Hollow dots are references."
-    if naive := comparison.references.get("mean_predictor"):
+    caption = "Test loss and its 95% interval, best first. Hollow dots are references."
+    if len(near) < len(rows):
+        caption += " An arrow is off the scale."
+    if (naive := comparison.references.get("mean_predictor")) and naive.test_loss in near:
         marks.append(Rule("x", naive.test_loss.mean))
         caption += f" The dotted line marks {baseline(comparison)}."
-    names = [f"{name}   {number(score.test_loss.mean)}" for name, _, score in rows]
+    width = max(len(number(loss.mean)) for _, _, loss in rows) + 1
+    names = [f"{name} {number(loss.mean):{DIGIT_SPACE}>{width}}" for name, _, loss in rows]
     panel = Panel("", Scale("test loss", log=True), Scale(names=names), marks)
     return Chart("comparison", caption, [panel], height=0.23 * len(rows) + 0.1)
 
@@ -113,8 +127,9 @@ def _chart(comparison: Comparison) -> Chart:
 def risk(record: Record) -> Iterator[Block]:
     main = record.main
     risks = {name: arm.score.risk for name, arm in main.arms.items() if arm.score.risk}
-    if text := " ".join(_explanation(main)):
-        yield Paragraph(text)
+    if explanation := list(_explanation(main)):
+        unsaid = [sentence for sentence in explanation if sentence not in sentences(record)]
+        yield Paragraph(" ".join(unsaid or explanation))
     shown = {name: parts for name, parts in risks.items() if name in (CONTROL, main.featured)}
     if shown:
         yield _split(shown)
@@ -162,4 +177,4 @@ def _split(risks: dict[str, Risk]) -> Table:
 def _part(parts: Risk, key: str) -> str:
     """Rounding error reads as the zero that it is."""
     value = getattr(parts, key)
-    return number(value) if abs(value) > 1e-9 * abs(parts.total) else "0"
+    return number(value) if abs(value) > 1e-7 * abs(parts.total) else "0"

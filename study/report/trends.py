@@ -1,0 +1,124 @@
+"""What a sweep shows, in sentences. Each is None where the record does not support it."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from study.records import Comparison, Record
+from study.regularizers import CONTROL
+from study.report.wording import EFFECTS, capital, ends, label, listing, number, swept
+
+Curve = Sequence[tuple[float, float]]  # (the varied value, the test loss), by rising value
+
+
+def by_value(record: Record) -> list[tuple[float, Comparison]]:
+    """The comparisons by rising value, or none if the values are not all numbers."""
+    pairs = [(c.value, c) for c in record.comparisons if isinstance(c.value, int | float)]
+    return sorted(pairs, key=lambda pair: pair[0]) if len(pairs) == len(record.comparisons) else []
+
+
+def curve(record: Record, arm: str) -> Curve:
+    return [(at, c.arms[arm].score.test_loss.mean) for at, c in by_value(record) if arm in c.arms]
+
+
+def tally(record: Record) -> str | None:
+    """The featured arm's verdicts over the whole sweep."""
+    vary, name = record.experiment.vary, record.main.featured
+    verdicts = [
+        change.verdict
+        for comparison in record.comparisons
+        if (arm := comparison.arms.get(name)) and (change := arm.against_control)
+        if ends(change.estimate)
+    ]
+    if not vary or len(verdicts) < 2:
+        return None
+    if len(set(verdicts)) == 1:
+        every = "both" if len(verdicts) == 2 else f"all {len(verdicts)}"
+        return capital(f"{label(name)} {EFFECTS[verdicts[0]]} at {every} values of {vary.setting}.")
+    parts = [f"{text} at {verdicts.count(key)}" for key, text in EFFECTS.items() if key in verdicts]
+    return f"Of the {len(verdicts)} values of {vary.setting}, {label(name)} {listing(parts)}."
+
+
+def peak(record: Record) -> str | None:
+    """That the control's loss is highest inside the sweep, and at least twice that at its ends."""
+    vary, name, control = record.experiment.vary, record.main.featured, curve(record, CONTROL)
+    if not vary or not control:
+        return None
+    value, top = max(control, key=lambda point: point[1])
+    if not 0 < 2 * max(control[0][1], control[-1][1]) <= top:
+        return None
+    case = dict(by_value(record))[value]
+    design, losses = case.design, [loss for _, loss in curve(record, name)]
+    square = case.experiment.model.kind == "linear" and abs(design.train_rows - design.weights) <= 1
+    monotone = losses in (sorted(losses), sorted(losses, reverse=True))
+    return (
+        f"Without regularization the test loss peaks at {vary.setting} = {swept(value)}"
+        f"{', where rows equal features' if square else ''} "
+        f"(median {number(case.arms[CONTROL].score.median_test_loss)})"
+        f"{f'; with {label(name)} there is no peak' if monotone else ''}."
+    )
+
+
+def rows_needed(control: Curve, loss: float) -> float | None:
+    """From how many rows on the curve stays at or below `loss`; None if it ends above.
+
+    The last crossing counts, because an unregularized loss rises again towards n = p. Between
+    the sweep's values the curve is taken to be a power law.
+    """
+    if control[-1][1] > loss:
+        return None
+    for (few, high), (many, low) in reversed(list(pairwise(control))):
+        if high > loss:
+            if low <= 0:
+                return few + (many - few) * (high - loss) / (high - low)
+            return few * math.pow(many / few, math.log(high / loss) / math.log(high / low))
+    return control[0][0]
+
+
+def worth_in_rows(record: Record) -> Iterator[tuple[float, float, float | None]]:
+    """(rows, the featured arm's loss, the rows that the control needs), wherever the arm helps."""
+    vary, control = record.experiment.vary, curve(record, CONTROL)
+    if not vary or vary.setting != "data.train_rows" or vary.along:
+        return
+    for rows, comparison in by_value(record):
+        arm = comparison.arms[record.main.featured]
+        if arm.against_control and arm.against_control.verdict == "helps":
+            yield rows, arm.score.test_loss.mean, rows_needed(control, arm.score.test_loss.mean)
+
+
+def more_rows(record: Record) -> str | None:
+    found = [
+        (rows, needed) for rows, _, needed in worth_in_rows(record) if rows == record.main.value
+    ]
+    if not found:
+        return None
+    (rows, needed), most = found[0], by_value(record)[-1][0]
+    opening = f"At {rows:,.0f} rows, {label(record.main.featured)} is worth"
+    if needed is None:
+        return f"{opening} more rows than the sweep reaches: {most:,.0f} do not match it."
+    return (
+        f"{opening} about {needed - rows:,.0f} more: without it, the same test loss takes "
+        f"{needed:,.0f} rows."
+    )
+
+
+def published_norms(record: Record) -> Iterator[tuple[Comparison, str, float]]:
+    """(the comparison, the arm, its published ‖w‖)"""
+    norms = record.experiment.vary.published_norms if record.experiment.vary else {}
+    for at, comparison in enumerate(record.comparisons):
+        yield from ((comparison, arm, norms[arm][at]) for arm in comparison.arms if arm in norms)
+
+
+def agreement(record: Record) -> str | None:
+    """How many of the published norms a replicate of this study could have given."""
+    inside = [
+        case.arms[arm].score.norm_range[0] <= norm <= case.arms[arm].score.norm_range[1]
+        for case, arm, norm in published_norms(record)
+    ]
+    if not inside:
+        return None
+    amount = "All" if all(inside) else f"{sum(inside) or 'None'} of the"
+    return (
+        f"{amount} {len(inside)} published values of ‖w‖ {'lies' if sum(inside) == 1 else 'lie'} "
+        "within the central 99% of this study's replicates."
+    )
