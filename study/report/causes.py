@@ -45,7 +45,7 @@ def zero_start(comparison: Comparison) -> str | None:
     """What the winner is worth when there is no start to erase."""
     plain = comparison.references.get("zero_init")
     regularized = comparison.references.get("zero_init_regularized")
-    if not plain or not regularized:
+    if not plain or not regularized or plain.diverged or regularized.diverged:
         return None
     before, after = plain.test_loss.mean, regularized.test_loss.mean
     return (

@@ -77,12 +77,11 @@ Mark = Line | Dots | Shaded | Rule | Histogram
 
 @dataclass(frozen=True)
 class Scale:
-    """An axis. A log scale becomes linear where the values are not positive."""
+    """An axis. A log scale becomes linear for negative values and for narrow ranges."""
 
     label: str = ""
     log: bool = False
     names: Sequence[str] = ()  # of the positions 0, 1, 2, …, for an axis without numbers
-    limits: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True)

@@ -55,6 +55,7 @@ LINES: dict[str, dict[str, Any]] = {
     "thin": {"linewidth": 0.8, "zorder": 1.8},
     "steps": {"linewidth": 1.6, "drawstyle": "steps-post"},
 }
+RULE: dict[str, Any] = {"linewidth": 1, "linestyle": (0, (1, 2)), "zorder": 1.9}
 DOTS: dict[str, dict[str, Any]] = {
     "dot": {"marker": "o", "markersize": 5.5},
     "faint": {"marker": "o", "markersize": 3.5, "alpha": 0.45, "markeredgewidth": 0},
@@ -77,14 +78,15 @@ def draw(chart: Chart) -> bytes:
 
 def _figure(chart: Chart) -> Figure:
     columns = min(chart.columns, len(chart.panels))
-    labels = list(dict.fromkeys(m.label for p in chart.panels for m in p.marks if m.label))
+    every_mark = [mark for panel in chart.panels for mark in panel.marks]
+    rules_last = sorted(every_mark, key=lambda mark: isinstance(mark, Rule))
+    labels = list(dict.fromkeys(mark.label for mark in rules_last if mark.label))
     per_row = _legend_columns(labels)
     top = LEGEND_ROW * math.ceil(len(labels) / per_row) + 0.05
     above = ABOVE if any(panel.title for panel in chart.panels) else 0.08
     cell = above + chart.height + BELOW
     height = top + cell * math.ceil(len(chart.panels) / columns)
     figure = Figure((WIDTH, height), dpi=170)
-    every_mark = [mark for panel in chart.panels for mark in panel.marks]
     handles: dict[str, Artist] = {}
     for index, panel in enumerate(chart.panels):
         row, column = divmod(index, columns)
@@ -94,9 +96,12 @@ def _figure(chart: Chart) -> Figure:
         x, y = column * WIDTH / columns + left, height - top - (row + 1) * cell + BELOW
         axes = figure.add_axes((x / WIDTH, y / height, width / WIDTH, chart.height / height))
         vertical = _ruler(panel.y, "y", every_mark if chart.share_y else panel.marks)
-        _panel(axes, panel, _ruler(panel.x, "x", panel.marks), vertical, width)
-        found, names = axes.get_legend_handles_labels()
-        handles = dict(zip(names, found, strict=True)) | handles
+        horizontal = _ruler(panel.x, "x", panel.marks)
+        _frame(axes, panel, horizontal, vertical, width)
+        if column and panel.y == chart.panels[index - 1].y:
+            axes.set_ylabel("")
+        for mark in panel.marks:
+            handles.setdefault(mark.label, _mark(axes, mark, horizontal, vertical))
     if labels:
         figure.legend(
             [handles[label] for label in labels],
@@ -139,10 +144,10 @@ def _ruler(scale: Scale, axis: Literal["x", "y"], marks: Sequence[Mark]) -> Rule
     return fit(scale, values, extras)
 
 
-def _panel(axes: Axes, panel: Panel, x: Ruler, y: Ruler, width: float) -> None:
+def _frame(axes: Axes, panel: Panel, x: Ruler, y: Ruler, width: float) -> None:
     axes.set(xlim=(x.low, x.high), ylim=(y.high, y.low) if y.names else (y.low, y.high))
     axes.set_xticks(*x.ticks(most=min(8, round(width / 0.52))))
-    axes.set_yticks(*y.ticks(most=5))
+    axes.set_yticks(*y.ticks(most=6))
     axes.set_xlabel(panel.x.label)
     axes.set_ylabel(panel.y.label)
     # Given places spare matplotlib from measuring every tick label to find them.
@@ -150,34 +155,32 @@ def _panel(axes: Axes, panel: Panel, x: Ruler, y: Ruler, width: float) -> None:
     axes.yaxis.set_label_coords(-0.54 / width, 0.5)
     size = max(6, min(9, 112 * (width + RIGHT) / max(1, len(panel.title))))  # so that it fits
     axes.set_title(panel.title, loc="left", fontsize=size, fontweight="bold", y=1)
-    for mark in panel.marks:
-        _mark(axes, mark, x, y)
 
 
-def _mark(axes: Axes, mark: Mark, x: Ruler, y: Ruler) -> None:
-    if isinstance(mark, Shaded):
-        _shaded(axes, mark, x, y)
-        return
-    look: dict[str, Any] = {"color": mark.colour, "label": mark.label}
+def _mark(axes: Axes, mark: Mark, x: Ruler, y: Ruler) -> Artist:
+    """Draws the mark, and returns what stands for it in a legend."""
     match mark:
         case Line():
-            axes.plot(x(mark.x), y(mark.y), **look, **LINES[mark.style])
             if mark.band:
                 low, high = map(y, mark.band)
                 axes.fill_between(x(mark.x), low, high, color=mark.colour, alpha=0.16, linewidth=0)
+            return axes.plot(x(mark.x), y(mark.y), color=mark.colour, **LINES[mark.style])[0]
         case Dots():
-            axes.plot(x(mark.x), y(mark.y), linestyle="", **look, **DOTS[mark.style])
             if mark.spread:
                 low, high = map(x, mark.spread)
                 axes.hlines(y(mark.y), low, high, color=mark.colour, linewidth=1.6, zorder=1.9)
+            look = {"color": mark.colour, "linestyle": "", **DOTS[mark.style]}
+            return axes.plot(x(mark.x), y(mark.y), **look)[0]
         case Rule():
             across, ruler = (axes.axvline, x) if mark.axis == "x" else (axes.axhline, y)
-            across(ruler([mark.at])[0], linewidth=1, linestyle=(0, (1, 2)), zorder=1.9, **look)
+            return across(ruler([mark.at])[0], color=mark.colour, **RULE)
         case Histogram():
-            axes.stairs(y(mark.heights), x(mark.edges), fill=True, **look)
+            return axes.stairs(y(mark.heights), x(mark.edges), fill=True, color=mark.colour)
+        case Shaded():
+            return _shaded(axes, mark, x, y)
 
 
-def _shaded(axes: Axes, mark: Shaded, x: Ruler, y: Ruler) -> None:
+def _shaded(axes: Axes, mark: Shaded, x: Ruler, y: Ruler) -> Artist:
     """Colours go by rank, so that a few huge losses do not hide the differences among the best."""
     shades = np.array(mark.shades)
     ranks = np.searchsorted(np.sort(shades), shades) / max(1, len(shades) - 1)
@@ -195,3 +198,4 @@ def _shaded(axes: Axes, mark: Shaded, x: Ruler, y: Ruler) -> None:
     places = [0, 0.25, 0.5, 0.75, 1]
     bar.set_ticks(places, labels=[number(value) for value in np.quantile(shades, places)])
     bar.outline.set_visible(False)
+    return dots

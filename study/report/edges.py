@@ -47,6 +47,8 @@ def edges(comparison: Comparison) -> Iterator[Edge]:
             continue
         for key, axis in searched(arm).items():
             upper = _place(axis, winner.setting[key]) > 0.5
+            if key == "lr" and upper and arm.score.diverged:  # it is too high already
+                continue
             wider = _widened(comparison, key, axis, upper)
             if wider and _presses(arm, winner, key, upper):
                 option = f"{_option(comparison, name, key)}=[{wider[0]:.4g},{wider[1]:.4g}]"
@@ -66,7 +68,8 @@ def _presses(arm: Arm, winner: Trial, key: str, upper: bool) -> bool:
     def distance(each: Trial) -> float:
         return abs(upper - _place(arm.space[key], each.setting[key]))
 
-    if distance(winner) > EDGE or winner.val_loss is None:
+    # A short search may place no trial within the edge, and then its outermost one counts.
+    if distance(winner) > max(EDGE, min(map(distance, arm.trials))) or winner.val_loss is None:
         return False
     enough = winner.val_loss + AS_WELL * abs(winner.val_loss)
     return not any(

@@ -74,7 +74,7 @@ def _optimizer(training: Training, rate: float, decay: float) -> list[str]:
     ]
 
 
-def sklearn_line(comparison: Comparison, arm: str) -> str | None:
+def sklearn_lines(comparison: Comparison, arm: str) -> str | None:
     """The estimator with the same objective, if scikit-learn has one."""
     experiment, design = comparison.experiment, comparison.design
     if experiment.model.kind != "linear" or experiment.model.loss:
@@ -83,22 +83,23 @@ def sklearn_line(comparison: Comparison, arm: str) -> str | None:
         return None
     if arm not in (CONTROL, "l2", "l1", "elastic_net") or (arm == CONTROL and design.separable):
         return None
-    params, n = comparison.arms[arm].score.params, design.final_rows
+    params = comparison.arms[arm].score.params
     strength = _literal(params.get("lambda", 0))
     ratio = _literal(params.get("l1_ratio", arm == "l1"))
-    rows = f"  # {n} is the number of training rows"
     if not params.get("lambda"):
         call = 'LogisticRegression(C=float("inf"))' if design.classes else "LinearRegression()"
     elif design.classes:
         solver = "" if arm == "l2" else f', l1_ratio={ratio}, solver="saga"'
-        call = f"LogisticRegression(C=1 / ({n} * {strength}){solver}, max_iter=10_000){rows}"
+        call = f"LogisticRegression(C=1 / (n * {strength}){solver}, max_iter=10_000)"
     elif arm == "l2":
-        call = f"Ridge(alpha={n} * {strength}){rows}"
+        call = f"Ridge(alpha=n * {strength})"
     elif arm == "l1":
         call = f"Lasso(alpha={strength}, max_iter=10_000)"
     else:
         call = f"ElasticNet(alpha={strength}, l1_ratio={ratio}, max_iter=10_000)"
-    return f"from sklearn.linear_model import {call.partition('(')[0]}\nestimator = {call}"
+    rows = [f"n = {design.final_rows}  # training rows"] if "n * " in call else []
+    imports = f"from sklearn.linear_model import {call.partition('(')[0]}"
+    return "\n".join([imports, *rows, f"estimator = {call}"])
 
 
 def _coefficients(arm: str, params: Setting) -> tuple[float, float]:

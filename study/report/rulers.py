@@ -19,6 +19,7 @@ Array = NDArray[np.float64]
 # A fit that interpolates has a loss of rounding error, which would flatten all else. It runs off
 # the end of the axis.
 MOST_DECADES = 10
+LEAST_RATIO = 6  # a narrower range reads better on a linear scale
 
 
 @dataclass(frozen=True)
@@ -48,13 +49,11 @@ class Ruler:
     def _log_ticks(self, most: int) -> list[float]:
         decades = range(math.floor(self.low), math.ceil(self.high) + 1)
         low, high = 10.0**self.low, 10.0**self.high
-        if high < 6 * low:
-            return _round_values(low, high, most)
         for multiples in ((1, 2, 5), (1, 3)):
             values = [m * 10.0**d for d in decades for m in multiples if low <= m * 10.0**d <= high]
             if len(values) <= most:
                 return values
-        stride = math.ceil((self.high - self.low) / most)
+        stride = math.ceil((self.high - self.low) / (most + 0.5))
         return [10.0**d for d in decades if d % stride == 0 and self.low <= d <= self.high]
 
 
@@ -62,16 +61,15 @@ def fit(scale: Scale, values: Values, extras: Values = ()) -> Ruler:
     """A ruler that holds all `values`, and those `extras` (interval ends) that its scale can."""
     if scale.names:
         return Ruler(False, -0.6, len(scale.names) - 0.4, tuple(scale.names))
-    points, optional = _finite(scale.limits or values), _finite(() if scale.limits else extras)
+    points, optional = _finite(values), _finite(extras)
     log = scale.log and bool(points.size and points.min() >= 0 and points.max() > 0)
     points = np.concatenate([points, optional])
-    if log:
+    if log := log and bool(points.max() >= LEAST_RATIO * points[points > 0].min()):
         points = np.log10(points[points > 0])
         points = points.clip(min=points.max() - MOST_DECADES)
     low, high = (float(points.min()), float(points.max())) if points.size else (0.0, 1.0)
-    margin = 0.05 * (high - low)
-    if margin <= 1e-7 * max(abs(low), abs(high)):
-        margin = 0.1 if log else 0.1 * abs(high) or 1.0
+    # Values that hardly differ should look alike, and not fill the axis.
+    margin = max(0.05 * (high - low), 0 if log else 0.01 * abs(high)) or 1.0
     return Ruler(log, low - margin, high + margin)
 
 

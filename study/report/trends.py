@@ -59,46 +59,45 @@ def peak(record: Record) -> str | None:
     )
 
 
-def rows_needed(control: Curve, loss: float) -> float | None:
-    """From how many rows on the curve stays at or below `loss`; None if it ends above.
+def crossings(control: Curve, rows: float, loss: float) -> list[float]:
+    """Where, beyond `rows`, the curve falls to `loss`, taken as a power law between its points.
 
-    The last crossing counts, because an unregularized loss rises again towards n = p. Between
-    the sweep's values the curve is taken to be a power law.
+    That can happen twice, because an unregularized loss rises again towards n = p.
     """
-    if control[-1][1] > loss:
-        return None
-    for (few, high), (many, low) in reversed(list(pairwise(control))):
-        if high > loss:
-            if low <= 0:
-                return few + (many - few) * (high - loss) / (high - low)
-            return few * math.pow(many / few, math.log(high / loss) / math.log(high / low))
-    return control[0][0]
+    return [
+        few * math.pow(many / few, math.log(high / loss) / math.log(high / low))
+        if low > 0
+        else few + (many - few) * (high - loss) / (high - low)
+        for (few, high), (many, low) in pairwise(control)
+        if few >= rows and high > loss >= low
+    ]
 
 
-def worth_in_rows(record: Record) -> Iterator[tuple[float, float, float | None]]:
-    """(rows, the featured arm's loss, the rows that the control needs), wherever the arm helps."""
+def worth_in_rows(record: Record) -> Iterator[tuple[float, float, list[float]]]:
+    """(rows, the featured arm's loss, the control's crossings of it), wherever the arm helps."""
     vary, control = record.experiment.vary, curve(record, CONTROL)
     if not vary or vary.setting != "data.train_rows" or vary.along:
         return
     for rows, comparison in by_value(record):
         arm = comparison.arms[record.main.featured]
         if arm.against_control and arm.against_control.verdict == "helps":
-            yield rows, arm.score.test_loss.mean, rows_needed(control, arm.score.test_loss.mean)
+            loss = arm.score.test_loss.mean
+            yield rows, loss, crossings(control, rows, loss)
 
 
 def more_rows(record: Record) -> str | None:
-    found = [
-        (rows, needed) for rows, _, needed in worth_in_rows(record) if rows == record.main.value
-    ]
-    if not found:
+    rows = record.main.value
+    needed = next((found for at, _, found in worth_in_rows(record) if at == rows), None)
+    if needed is None or not isinstance(rows, int | float):
         return None
-    (rows, needed), most = found[0], by_value(record)[-1][0]
     opening = f"At {rows:,.0f} rows, {label(record.main.featured)} is worth"
-    if needed is None:
-        return f"{opening} more rows than the sweep reaches: {most:,.0f} do not match it."
+    if not needed:
+        most = by_value(record)[-1][0]
+        return f"{opening} more data than the sweep reaches: {most:,.0f} rows do not match it."
+    again = f", and {needed[-1]:,.0f} once past the peak" if needed[1:] else ""
     return (
-        f"{opening} about {needed - rows:,.0f} more: without it, the same test loss takes "
-        f"{needed:,.0f} rows."
+        f"{opening} about {needed[0] - rows:,.0f} more rows: without it, the same test loss takes "
+        f"{needed[0]:,.0f}{again}."
     )
 
 

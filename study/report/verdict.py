@@ -5,10 +5,12 @@ import math
 from study.records import Change, Comparison, Record
 from study.regularizers import CONTROL
 from study.report import causes, trends
+from study.report.edges import searched
 from study.report.wording import (
     EFFECTS,
     baseline,
     capital,
+    compared,
     count,
     ends,
     interval,
@@ -56,31 +58,40 @@ def sentences(record: Record) -> list[str]:
 
 
 def _ranking(comparison: Comparison) -> str | None:
-    """Which of three or more arms no other clearly beats."""
+    """Which of three or more arms no other clearly beats, and which others help."""
     arms = comparison.arms
-    if len(arms) < 3 or comparison.overall.low is None:
+    first = [name for name, arm in arms.items() if arm.rank == 1]
+    if len(arms) < 3 or not first or comparison.overall.low is None:
         return None
-    first = [label(name) for name, arm in arms.items() if arm.rank == 1]
     if len(first) == len(arms):
         return f"None of the {len(arms)} arms is clearly better than another."
     place = "ranks first" if len(first) == 1 else "tie for first place"
-    return f"Of the {len(arms)} arms, {listing(first)} {place}." if first else None
+    helpful = [
+        label(name)
+        for name, arm in arms.items()
+        if name not in first and arm.against_control and arm.against_control.verdict == "helps"
+    ]
+    also = f"; {listing(helpful)} also help{'' if helpful[1:] else 's'}" if helpful else ""
+    return f"Of the {len(arms)} arms, {listing(map(label, first))} {place}{also}."
 
 
 def _effect(record: Record) -> str:
     main, vary = record.main, record.experiment.vary
     name, arm = label(main.featured), main.arms[main.featured]
     where = f"with {vary.setting} = {swept(main.value)}, " if vary else ""
-    at = f"at {setting(arm.score.params)} " if arm.score.params else ""
-    change, after = arm.against_control, arm.score.test_loss
+    params, change, after = arm.score.params, arm.against_control, arm.score.test_loss
+    at = f"at {setting(params)} " if params else ""
+    if main.design.scheme == "nested" and searched(arm):
+        # Each outer fold chose its own setting, so the loss is not that of any one.
+        at = f"tuned in each fold ({setting(params)} on all rows), "
     if change is None:
-        return capital(f"{where}{name} {at}gives a test loss of {interval(after)}.")
+        return capital(f"{where}{name}: {at}the test loss is {interval(after)}.")
     before = main.arms[CONTROL].score.test_loss
     effect = EFFECTS[change.verdict] if ends(change.estimate) else "cannot be judged"
     return capital(
-        f"{where}{name} {effect}: {at}the test loss is {number(after.mean)}, against "
-        f"{number(before.mean)} without regularization ({relative(after.mean, before.mean)}), a "
-        f"change of {signed(change.estimate.mean)} ({_uncertainty(change)})."
+        f"{where}{name} {effect}: {at}the test loss is {compared(after.mean, before.mean)} "
+        f"without regularization ({number(after.mean)} against {number(before.mean)}), a change "
+        f"of {signed(change.estimate.mean)} ({_uncertainty(change)})."
     )
 
 
@@ -103,15 +114,18 @@ def _against_mean(comparison: Comparison) -> str | None:
     if len(comparison.arms) == 1:
         subject = "This model"
     elif not math.isclose(loss, comparison.arms[best].score.test_loss.mean):
-        subject = "The model that validation picks, arm included,"
+        subject = "The model that validation picks among the arms"
     elif best == comparison.featured and not comparison.design.separable:
         subject = "That model"
     else:
         subject = f"The winner by validation, {label(best)},"
     verb = _AGAINST_MEAN[change.verdict] if ends(change.estimate) else "is untested against"
+    doubt = (
+        ", but that is within the uncertainty" if verb == _AGAINST_MEAN["no_clear_effect"] else ""
+    )
     return (
         f"{subject} {verb} {baseline(comparison)}: its test loss is "
-        f"{relative(loss, naive)} ({number(loss)} against {number(naive)})."
+        f"{relative(loss, naive)} ({number(loss)} against {number(naive)}){doubt}."
     )
 
 
@@ -132,7 +146,9 @@ def _diverged(comparison: Comparison) -> str | None:
     ]
     if not failed:
         return None
-    return f"In confirmation {listing(failed)} diverged, so that mean loss is only a lower bound."
+    change = comparison.arms[comparison.featured].against_control
+    median = f"; the median change is {signed(change.median)}" if change else ""
+    return f"In confirmation {listing(failed)} diverged, which distorts the means{median}."
 
 
 def _gap(comparison: Comparison) -> str:

@@ -73,6 +73,11 @@ def relative(loss: float, baseline: float) -> str:
     return f"{percent(abs(loss / baseline - 1))} {direction}"
 
 
+def compared(loss: float, baseline: float) -> str:
+    """Such as "7% lower than"."""
+    return "the same as" if loss == baseline else f"{relative(loss, baseline)} than"
+
+
 def symbol(key: str) -> str:
     return SYMBOLS.get(key, key)
 

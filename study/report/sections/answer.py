@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from study.records import Arm, Comparison, Record
 from study.regularizers import CONTROL
 from study.report.blocks import Block, Cell, Paragraph, Table
-from study.report.edges import edges
+from study.report.edges import edges, searched
 from study.report.sections.cells import arm_cell, change_cell, estimate_cell, verdict_cell
 from study.report.verdict import sentences
 from study.report.wording import (
@@ -37,6 +37,7 @@ def blocks(record: Record) -> Iterator[Block]:
         yield _changes(main)
     if len(main.arms) > 2 or (len(main.arms) > 1 and main.design.scheme == "nested"):
         yield _overall(main)
+    yield from _heavy_tails(main)
     yield from _edges(record)
     yield from _diverged(record)
     if "l0" in main.arms and main.experiment.training.exact and not main.design.exact_subset:
@@ -66,7 +67,7 @@ def _scores(comparison: Comparison) -> Table:
                 *[rank] * ranked,
                 arm_cell(name, score.params),
                 *map(estimate_cell, (score.train_loss, score.test_loss, score.gap)),
-                *(number(score.quality.get(key)) for key in qualities),
+                *(_quality(key, score.quality.get(key)) for key in qualities),
             ]
         )
     head = [*["Rank"] * ranked, "Arm", "Training loss", "Test loss", "Gap"]
@@ -76,9 +77,16 @@ def _scores(comparison: Comparison) -> Table:
     )
     if comparison.overall.low is not None:
         caption += " In small print: 95% intervals."
+    if comparison.design.scheme == "nested" and any(searched(arm) for _, arm in arms):
+        caption += " Each outer fold chose its own setting; the one shown was chosen on all rows."
     if ranked:
         caption += " An arm's rank is 1 plus the number of arms that are clearly better."
     return Table([*head, *map(QUALITIES.__getitem__, qualities)], rows, caption, words=1 + ranked)
+
+
+def _quality(key: str, value: float | None) -> str:
+    """Good classifiers differ only in the later digits."""
+    return f"{value:.4f}" if key in ("accuracy", "auc") and value is not None else number(value)
 
 
 def _loss(comparison: Comparison) -> str:
@@ -119,6 +127,23 @@ def _overall(comparison: Comparison) -> Paragraph:
         f"expect from the whole procedure is {interval(comparison.overall)}.",
         lead="Overall.",
     )
+
+
+def _heavy_tails(comparison: Comparison) -> Iterator[Paragraph]:
+    skewed = [
+        f"with {label(name)} the mean test loss is {number(score.test_loss.mean)} but the median "
+        f"{number(score.median_test_loss)}"
+        for name, arm in comparison.arms.items()
+        if not (score := arm.score).diverged
+        and score.test_loss.mean > 2 * score.median_test_loss > 0
+    ]
+    if skewed:
+        yield Paragraph(
+            f"A few replicates dominate: {listing(skewed)}. The median change and the win rate "
+            "say more about a typical run.",
+            lead="Heavy tails.",
+            tone="caution",
+        )
 
 
 def _edges(record: Record) -> Iterator[Paragraph]:

@@ -16,8 +16,7 @@ def blocks(record: Record) -> Iterator[Block]:
     if description is None:
         return
     yield Paragraph(" ".join(_sentences(description)))
-    for note in description.notes:
-        yield Paragraph(note, tone="caution")
+    yield from map(Paragraph, description.notes)
     if description.columns:
         yield Fold("Each column's role", [_columns(description)])
 

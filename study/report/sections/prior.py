@@ -58,7 +58,8 @@ def density(prior: Prior, weight: float) -> float:
 
 
 def _panel(name: str, prior: Prior) -> Panel:
-    reach = max(abs(prior.edges[0]), abs(prior.edges[-1]), 2.5 * prior.scale)
+    largest = max(abs(prior.edges[0]), abs(prior.edges[-1]))
+    reach = min(max(largest, 2.5 * prior.scale), 2 * largest)
     # The second grid resolves a prior that is far narrower than the weights.
     core = min(reach, 5 * prior.scale)
     grid = np.union1d(np.linspace(-reach, reach, 101), np.linspace(-core, core, 101)).tolist()

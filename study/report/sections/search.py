@@ -25,7 +25,7 @@ from study.report.charts import (
 )
 from study.report.edges import searched, trial
 from study.report.sections.cells import arm_cell, axis_scale
-from study.report.wording import ABSENT, capital, count, label, number, percent, symbol, title
+from study.report.wording import ABSENT, capital, count, label, number, symbol, title
 
 Measure = Callable[[Trial], float | None]
 
@@ -59,14 +59,14 @@ def _overview(arms: dict[str, Arm]) -> Table:
             for key, axis in searched(arm).items()
         )
         shares = sorted(arm.importance.items(), key=lambda item: -item[1])
-        importance = ", ".join(f"{symbol(key)} {percent(round(x, 2))}" for key, x in shares)
+        most, *less = [f"{symbol(key)} {share:.0%}" for key, share in shares] or [ABSENT]
         rows.append(
             [
                 arm_cell(name),
                 Cell(first, ", ".join(rest)),
                 Cell(f"{len(states):,}", ", ".join(failed)),
                 number(trial(arm, arm.winner).val_loss),
-                *[importance or ABSENT] * weighed,
+                *[Cell(most, ", ".join(less))] * weighed,
             ]
         )
     head = ["Arm", "Range", "Trials", "Validation loss", *["Importance"] * weighed]

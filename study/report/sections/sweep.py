@@ -85,23 +85,24 @@ def _chart(record: Record, varied: str) -> Chart:
             xs, means = [at for at, _ in points], [e.mean for _, e in points]
             lines.append(Line(xs, means, colour(name), title(name), band, "dotted"))
         panels.append(Panel(text, x, Scale(log=True), lines))
-    return Chart(
-        "sweep", "Each arm's winner at each value, with 95% intervals.", panels, height=2.2
-    )
+    intervals = "" if record.main.overall.low is None else ", with 95% intervals"
+    return Chart("sweep", f"Each arm's winner at each value{intervals}.", panels, height=2.2)
 
 
 def _more_rows(record: Record) -> Iterator[Block]:
     name = label(record.main.featured)
-    rows = [
-        [f"{n:,.0f}", number(loss)]
-        + ([f"{needed:,.0f}", f"{needed - n:,.0f}"] if needed else ["beyond the sweep", ABSENT])
-        for n, loss, needed in trends.worth_in_rows(record)
-    ]
+    rows: list[list[str | Cell]] = []
+    for n, loss, needed in trends.worth_in_rows(record):
+        worth: list[str | Cell] = ["beyond the sweep", ABSENT]
+        if needed:
+            again = f"{needed[-1]:,.0f} once past the peak" if needed[1:] else ""
+            worth = [Cell(f"{needed[0]:,.0f}", again), f"{needed[0] - n:,.0f}"]
+        rows.append([f"{n:,.0f}", number(loss), *worth])
     if rows:
         yield Table(
             ["Training rows", f"Test loss with {name}", "Rows needed without it", "Extra rows"],
             rows,
-            f"What {name} is worth in data, wherever it helps: from how many rows on the control "
+            f"What {name} is worth in data, wherever it helps: the rows with which the control "
             "does as well, interpolated between the sweep's values.",
         )
 

@@ -7,20 +7,19 @@ from study.records import Comparison, Record, Trial
 from study.regularizers import CONTROL
 from study.report.blocks import Block, Cell, Code, Fold, Paragraph, Table
 from study.report.edges import trial
-from study.report.recipes import sklearn_line, torch_lines
+from study.report.recipes import sklearn_lines, torch_lines
 from study.report.sections.cells import arm_cell
 from study.report.wording import label, listing, number, setting, title
 
 
 def blocks(record: Record) -> Iterator[Block]:
     main = record.main
+    shown = dict.fromkeys((main.best, main.featured))
     if main.best != main.featured:
-        yield Paragraph(
-            f"Validation prefers {label(main.best)}, so that is the logged model. The best of the "
-            f"regularized settings follows."
-        )
-    yield from _translated(main, main.featured)
-    yield Paragraph(" ".join(_conventions(main)), tone="small")
+        yield Paragraph("The unregularized model did best in validation, so it comes first.")
+    for name in shown:
+        yield from _translated(main, name)
+    yield Paragraph(" ".join(_conventions(record)), tone="small")
     others = [name for name in main.arms if name not in (CONTROL, main.featured)]
     if others:
         inner = [block for name in others for block in _translated(main, name)]
@@ -37,14 +36,15 @@ def _translated(comparison: Comparison, name: str) -> Iterator[Block]:
     yield Paragraph(f"{_reading(comparison, name)}{' In torch:' if lines else ''}".strip(), lead)
     if lines:
         yield Code(lines)
-    if line := sklearn_line(comparison, name):
+    if line := sklearn_lines(comparison, name):
         solved = "" if comparison.experiment.training.exact else ", solved to convergence"
         yield Paragraph(f"The same objective in scikit-learn{solved}:")
         yield Code(line)
 
 
 def _reading(comparison: Comparison, name: str) -> str:
-    experiment, score = comparison.experiment, comparison.arms[name].score
+    experiment, arm = comparison.experiment, comparison.arms[name]
+    score = arm.score
     strength = score.params.get("lambda")
     if not strength:
         return ""
@@ -57,12 +57,17 @@ def _reading(comparison: Comparison, name: str) -> str:
         )
     if name not in ("l2", "l1"):
         return ""
-    norm, radius = ("₂", score.weight_norm.mean) if name == "l2" else ("₁", score.l1_norm)
+    norms: tuple[float | None, float | None] = score.weight_norm.mean, score.l1_norm
+    if comparison.design.scheme == "nested":  # there the score mixes each fold's own λ
+        winner = trial(arm, arm.winner)
+        norms = winner.weight_norm, winner.l1_norm
+    norm, radius = ("₂", norms[0]) if name == "l2" else ("₁", norms[1])
     settled = "" if experiment.training.exact else ", if training has converged"
     return f"As a constraint, this penalty amounts to ‖w‖{norm} ≤ {number(radius)}{settled}."
 
 
-def _conventions(comparison: Comparison) -> Iterator[str]:
+def _conventions(record: Record) -> Iterator[str]:
+    comparison = record.main
     experiment, training = comparison.experiment, comparison.experiment.training
     strengths = any(arm.score.params.get("lambda") for arm in comparison.arms.values())
     if experiment.model.loss:
@@ -77,7 +82,7 @@ def _conventions(comparison: Comparison) -> Iterator[str]:
         elif strengths and training.optimizer != "adamw":
             yield "With nn.MSELoss, which lacks the half, double λ."
     if isinstance(experiment.data, TableData):
-        if experiment.model.kind != "custom" or experiment.data.path:
+        if record.description and record.description.columns:  # arrays are used as they are
             scaled = experiment.model.kind != "linear" and not comparison.design.classes
             target = ", and so is the target" if scaled and not experiment.model.loss else ""
             yield f"The table's features are standardized{target}: do the same before you fit."

@@ -34,7 +34,7 @@ def blocks(record: Record) -> Iterator[Block]:
     yield from _selected(main)
     if any(arm.coefficients for arm in main.arms.values()):
         yield Paragraph(
-            "The fitted weights, in the data's own units, are in", code="coefficients.csv"
+            "The file coefficients.csv has the fitted weights, in the data's own units."
         )
 
 
@@ -134,19 +134,20 @@ def capacity(record: Record) -> Iterator[Block]:
         for name, arm in main.arms.items()
         if arm.path and arm.path.at_winner and arm.path.at_winner.degrees_of_freedom is not None
     }
+    winners = {name: trial(arm, arm.winner) for name, arm in main.arms.items()}
     rows: list[list[str | Cell]] = [
         [
             arm_cell(name),
-            f"{round(arm.score.nonzeros, 1):,.12g} of {design.weights:,}",
+            f"{round(winner.nonzeros or 0, 1):,.12g} of {design.weights:,}",
             *[number(freedom.get(name))] * bool(freedom),
-            number(arm.score.weight_norm.mean),
-            number(arm.score.gap.mean),
+            number(winner.weight_norm),
+            number(winner.gap),
         ]
-        for name, arm in main.arms.items()
+        for name, winner in winners.items()
     ]
     head = ["Winner", "Non-zero weights", *["Degrees of freedom"] * bool(freedom), "‖w‖", "Gap"]
-    yield Table(head, rows)
-    caption = "The gap on the search's replicates, against measures of capacity. Stars are winners."
+    yield Table(head, rows, "Means over the search's replicates, so the gap is that of validation.")
+    caption = "The gap against capacity, as the strength varies. Stars are winners."
     if freedom:
         caption += " Degrees of freedom are those of converged ridge at the same λ: Σ d²/(d² + nλ)."
     yield Chart("capacity", caption, panels, columns=3, height=1.7, share_y=True)
@@ -158,7 +159,7 @@ def _capacity_panels(comparison: Comparison) -> Iterator[Panel]:
         if found := _capacity(name, arm):
             measures.setdefault(found[0], []).extend(found[1])
     for measure, marks in measures.items():
-        yield Panel("", Scale(measure, log=measure == "‖w‖"), Scale("gap", log=True), marks)
+        yield Panel("", Scale(measure), Scale("gap", log=True), marks)
 
 
 def _capacity(name: str, arm: Arm) -> tuple[str, list[Mark]] | None:

@@ -12,11 +12,11 @@ from study.report.verdict import sentences
 from study.report.wording import (
     baseline,
     capital,
+    compared,
     label,
     listing,
     number,
     percent,
-    relative,
     setting,
     title,
 )
@@ -77,6 +77,8 @@ def in_context(record: Record) -> Iterator[Block]:
         and design.parameters > design.train_rows
     ):
         caption += " Many weights fit the rows exactly here; least squares takes the smallest."
+    if "best_subset" in main.references and not design.exact_subset:
+        caption += " The best subset is a heuristic's: there are too many to try them all."
     yield Fold("The references in numbers", [Table(head, rows, caption)])
 
 
@@ -86,19 +88,25 @@ def _against_exact(comparison: Comparison) -> Iterator[str]:
     pairs = []
     for name, arm in comparison.arms.items():
         if exact := comparison.references.get(EXACT.get(name, "")):
-            loss, solved = arm.score.test_loss.mean, exact.test_loss.mean
-            difference = "level with" if loss == solved else f"{relative(loss, solved)} than"
+            difference = compared(arm.score.test_loss.mean, exact.test_loss.mean)
             pairs.append(f"{label(name)} is {difference} {reference_name(comparison, EXACT[name])}")
     if pairs:
         yield f"In test loss, {listing(pairs)}."
+    if pairs and comparison.experiment.model.kind != "linear":
+        yield "The exact references are linear models of the same features."
 
 
 def _chart(comparison: Comparison) -> Chart:
+    losses = [arm.score.test_loss for arm in comparison.arms.values()]
     rows: list[tuple[str, str, Estimate]] = [
         *((title(name), colour(name), a.score.test_loss) for name, a in comparison.arms.items()),
         *(
             (capital(reference_name(comparison, key)), "", score.test_loss)
             for key, score in comparison.references.items()
+            # An arm that is solved exactly is its own reference.
+            if key == "mean_predictor"
+            or not comparison.experiment.training.exact
+            or score.test_loss not in losses
         ),
     ]
     rows.sort(key=lambda row: row[2].mean)
@@ -112,9 +120,10 @@ def _chart(comparison: Comparison) -> Chart:
         else Dots([end], [at], own or GREY, style="arrow")
         for at, (_, own, e) in enumerate(rows)
     ]
-    caption = "Test loss and its 95% interval, best first. Hollow dots are references."
+    intervals = "" if comparison.overall.low is None else " and its 95% interval"
+    caption = f"Test loss{intervals}, best first. References are grey and hollow."
     if len(near) < len(rows):
-        caption += " An arrow is off the scale."
+        caption += " An arrow marks a loss off the scale."
     if (naive := comparison.references.get("mean_predictor")) and naive.test_loss in near:
         marks.append(Rule("x", naive.test_loss.mean))
         caption += f" The dotted line marks {baseline(comparison)}."
@@ -133,6 +142,8 @@ def risk(record: Record) -> Iterator[Block]:
     shown = {name: parts for name, parts in risks.items() if name in (CONTROL, main.featured)}
     if shown:
         yield _split(shown)
+    if any(main.arms[name].score.diverged for name in risks):
+        yield Paragraph("The split leaves out the replicates that diverged.", tone="small")
     if len(risks) > len(shown):
         rows = [
             [title(name), *(_part(parts, key) for key in PARTS), number(parts.total)]
