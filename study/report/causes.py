@@ -48,6 +48,8 @@ def zero_start(comparison: Comparison) -> str | None:
     if not plain or not regularized or plain.diverged or regularized.diverged:
         return None
     before, after = plain.test_loss.mean, regularized.test_loss.mean
+    if before == after:  # as at λ = 0
+        return None
     return (
         f"When the weights start at zero, the test loss with {label(comparison.featured)} is "
         f"{relative(after, before)} ({number(after)} against {number(before)} without it)."

@@ -82,6 +82,7 @@ class Scale:
     label: str = ""
     log: bool = False
     names: Sequence[str] = ()  # of the positions 0, 1, 2, …, for an axis without numbers
+    floor: float = 0  # on a log scale, smaller values run off the end
 
 
 @dataclass(frozen=True)

@@ -65,7 +65,7 @@ def fit(scale: Scale, values: Values, extras: Values = ()) -> Ruler:
     log = scale.log and bool(points.size and points.min() >= 0 and points.max() > 0)
     points = np.concatenate([points, optional])
     if log := log and bool(points.max() >= LEAST_RATIO * points[points > 0].min()):
-        points = np.log10(points[points > 0])
+        points = np.log10(points[points > 0].clip(min=scale.floor))
         points = points.clip(min=points.max() - MOST_DECADES)
     low, high = (float(points.min()), float(points.max())) if points.size else (0.0, 1.0)
     # Values that hardly differ should look alike, and not fill the axis.

@@ -33,7 +33,7 @@ def tally(record: Record) -> str | None:
     if not vary or len(verdicts) < 2:
         return None
     if len(set(verdicts)) == 1:
-        every = "both" if len(verdicts) == 2 else f"all {len(verdicts)}"
+        every = "both" if len(verdicts) == 2 else f"each of the {len(verdicts)}"
         return capital(f"{label(name)} {EFFECTS[verdicts[0]]} at {every} values of {vary.setting}.")
     parts = [f"{text} at {verdicts.count(key)}" for key, text in EFFECTS.items() if key in verdicts]
     return f"Of the {len(verdicts)} values of {vary.setting}, {label(name)} {listing(parts)}."

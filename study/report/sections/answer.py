@@ -76,7 +76,7 @@ def _scores(comparison: Comparison) -> Table:
         "training loss. The test data took no part in choosing a setting."
     )
     if comparison.overall.low is not None:
-        caption += " In small print: 95% intervals."
+        caption += " Ranges are 95% intervals."
     if comparison.design.scheme == "nested" and any(searched(arm) for _, arm in arms):
         caption += " Each outer fold chose its own setting; the one shown was chosen on all rows."
     if ranked:

@@ -53,10 +53,12 @@ def _method(comparison: Comparison) -> Iterator[Block]:
             lead="Search.",
         )
     yield Paragraph(_confirmation(comparison) + FOLDS[design.folds], lead="Confirmation.")
+    training = comparison.experiment.training
+    decoupled = " AdamW applies L2 as a separate decay instead." * (training.optimizer == "adamw")
     yield Paragraph(
         "A penalized arm minimizes the mean loss plus λ·Ω(w), where Ω is ½‖w‖² for L2, ‖w‖₁ for "
-        "L1, and their mix by the L1 ratio for the elastic net. Biases are "
-        f"{'' if comparison.experiment.training.decay_bias else 'not '}penalized. The logged "
+        f"L1, and their mix by the L1 ratio for the elastic net.{decoupled} Biases are "
+        f"{'' if training.decay_bias else 'not '}penalized. The logged "
         f"model is fitted on {count(design.final_rows, 'row')}.",
         lead="Convention.",
     )

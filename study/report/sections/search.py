@@ -102,9 +102,11 @@ def _trials(name: str, arm: Arm) -> Chart:
         losses.append(Line(xs, [point.val_loss for point in path], HELD_OUT))
         gaps.append(Line(xs, [point.val_loss - point.train_loss for point in path], INK))
         caption += f" Dots are trials; lines vary {symbol(key)} and keep the winner's other values."
+    # A training loss that falls to nothing would flatten the dip in the validation loss.
+    floor = (trial(arm, arm.winner).val_loss or 0) / 30
     norms = series(attrgetter("weight_norm"), INK)
     panels = [
-        Panel("Losses", x, Scale(log=True), [*losses, winner]),
+        Panel("Losses", x, Scale(log=True, floor=floor), [*losses, winner]),
         Panel("Gap", x, Scale(log=True), [*gaps, winner]),
         Panel("Weight norm ‖w‖", x, Scale(log=True), [norms, winner]),
     ]

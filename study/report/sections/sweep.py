@@ -62,7 +62,7 @@ def _norms(record: Record, varied: str) -> Iterator[Block]:
         yield Table(
             [varied, "Arm", "Mean ‖w‖", "Central 99%", "Published ‖w‖"],
             rows,
-            "A single draw belongs beside the spread of single replicates, not beside the mean.",
+            "A published ‖w‖ from one draw should lie within the central 99% of single replicates.",
             words=2,
         )
 

@@ -76,7 +76,7 @@ def in_context(record: Record) -> Iterator[Block]:
         and not design.classes
         and design.parameters > design.train_rows
     ):
-        caption += " Many weights fit the rows exactly here; least squares takes the smallest."
+        caption += " With more parameters than rows, least squares takes the smallest ‖w‖."
     if "best_subset" in main.references and not design.exact_subset:
         caption += " The best subset is a heuristic's: there are too many to try them all."
     yield Fold("The references in numbers", [Table(head, rows, caption)])
