@@ -73,7 +73,7 @@ def _given(keywords: Keywords) -> tuple[dict[str, Any], dict[str, Any], Options]
     """The keywords as settings, as objects that no setting can hold, and as options."""
     for key in keywords.keys() - Keywords.__annotations__.keys():
         raise BadInput(f"There is no keyword '{key}'. {suggestion(key, Keywords.__annotations__)}")
-    values = {key: value for key, value in keywords.items() if value is not None}
+    values: dict[str, Any] = {key: value for key, value in keywords.items() if value is not None}
     objects = {
         key: values.pop(key)
         for key in _OBJECTS
@@ -97,7 +97,8 @@ def _layers(values: Mapping[str, Any], objects: Mapping[str, Any]) -> Iterator[d
     for key in objects.keys() & ("model", "loss"):
         from study.usercode import label
 
-        if not callable(objects[key]) or (key == "model" and hasattr(objects[key], "state_dict")):
+        is_built = key == "model" and hasattr(type(objects[key]), "state_dict")
+        if is_built or not callable(objects[key]):
             raise BadInput(f"{key}= takes a function. For a model, one that builds a new module.")
         yield loading.nested(_SETTINGS[key], label(objects[key]))
         yield {"model": {"kind": "custom"}} if key == "model" else {}

@@ -121,7 +121,6 @@ def _arm(plan: Plan, arm: str, search: Search, results: Mapping[str, Confirmed])
     control = results.get(CONTROL) if arm != CONTROL else None
     mean, cautious = results.get(MEAN_PREDICTOR), winners.cautious(search.trials)
     rivals = [results[other].test_loss for other in plan.arms if other != arm]
-    pairs = count * (count - 1) // 2
     return Arm(
         space=space,
         trials=search.trials,
@@ -132,7 +131,8 @@ def _arm(plan: Plan, arm: str, search: Search, results: Mapping[str, Confirmed])
         against_control=change(own.test_loss, control.test_loss, count - 1) if control else None,
         gap_change=(own.gap - control.gap).estimate() if control else None,
         against_mean=change(own.test_loss, mean.test_loss) if mean else None,
-        rank=1 + sum(change(rival, own.test_loss, pairs).verdict == "helps" for rival in rivals),
+        rank=1
+        + sum(change(rival, own.test_loss, count - 1).verdict == "helps" for rival in rivals),
     )
 
 

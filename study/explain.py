@@ -65,9 +65,8 @@ def spectrum(
 
 def is_ridge(contender: Contender) -> bool:
     """AdamW's λ is a decay rate, not a penalty."""
-    regularizer = REGULARIZERS[contender.arm]
-    pure = regularizer.decay is not None and regularizer.threshold is None
-    return pure and contender.experiment.training.optimizer != "adamw"
+    optimizer = contender.experiment.training.optimizer
+    return REGULARIZERS[contender.arm].only_decays and optimizer != "adamw"
 
 
 def path_request(contender: Contender, winner: Setting) -> Request | None:
@@ -108,7 +107,7 @@ def path(request: Request, outcome: Outcome, freedom: dict[float, float]) -> Pat
     truth = true_weights(data) != 0 if isinstance(data, SyntheticData) and is_sparse else None
     shown = np.sort(np.argsort(-np.abs(first).mean(0), kind="stable")[:PATH_FEATURES])
     points = {}
-    for at, weights in zip(sound, first, strict=True):
+    for at, weights in zip(sound.tolist(), first, strict=True):
         means, strength = outcome.final[at].mean(0), request.settings[at][name]
         precision = recall = None
         if truth is not None:
@@ -173,7 +172,7 @@ def selected(folds: Sequence[Detail]) -> dict[str, float]:
     counts = Counter(
         name
         for fold in folds
-        for name, kept in zip(_names(fold), _weights(fold).any(0), strict=True)
+        for name, kept in zip(_names(fold), np.count_nonzero(_weights(fold), axis=0), strict=True)
         if kept
     )
     return {name: count / len(folds) for name, count in counts.most_common()}

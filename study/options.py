@@ -36,8 +36,8 @@ class Options:
         for key, value in self.tags.items():
             if not re.fullmatch(r"\w[\w.\- :/]{0,249}", key) or key.startswith("regstudy."):
                 raise BadInput(
-                    f"The tag '{key}' cannot be stored. A key has up to 250 letters, digits, spaces "
-                    "and any of _.-:/ and does not start with 'regstudy.'."
+                    f"The tag '{key}' cannot be stored. A key has up to 250 letters, digits, "
+                    "spaces and any of _.-:/ and does not start with 'regstudy.'."
                 )
             if len(value) > 8000:
                 raise BadInput(f"The tag '{key}' is longer than MLflow's 8,000 characters.")

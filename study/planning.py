@@ -105,7 +105,8 @@ def plan(experiment: Experiment, materials: Materials) -> Plan:
     size = Size(weights.parameters, first.x.size + first.x_held.size)
     own_shape = None if experiment.model.kind == "custom" else shape
     spaces = ranges.spaces(experiment, experiment.arms, own_shape, weights, len(first.x))
-    arms = {arm: Contender(experiment, size, arm, space) for arm, space in spaces.items()}
+    steps = 0 if experiment.training.exact else ranges.steps(experiment, len(first.x))
+    arms = {arm: Contender(experiment, size, arm, space, steps) for arm, space in spaces.items()}
     references = _references(experiment, first, shape, arms) if not experiment.model.loss else {}
     return Plan(experiment, _design(experiment, materials, first, weights), arms, references)
 

@@ -70,6 +70,10 @@ class Regularizer:
         return next(iter(self.neutral), None)
 
     @property
+    def only_decays(self) -> bool:
+        return self.decay is not None and self.threshold is None
+
+    @property
     def grows_stronger(self) -> bool:
         """Whether a larger main strength regularizes more."""
         return next(iter(self.neutral.values()), 0) == 0

@@ -8,14 +8,14 @@ from datetime import timedelta
 from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
-from rich.table import Table
+from rich.table import Column, Table
 
 from study.data.description import Description
 from study.report import wording
 from study.result import Result
 
 _NAMES_SHOWN = 12
-_PLAIN_SECONDS = 10
+_PLAIN_SECONDS = 10.0
 
 
 def _console(stderr: bool = False, quiet: bool = False) -> Console:
@@ -71,7 +71,7 @@ class Display:
 
 
 def show(result: Result, ui_command: str) -> None:
-    table = Table("arm", "setting", box=box.SIMPLE_HEAD, pad_edge=False)
+    table = Table(Column("arm", no_wrap=True), "setting", box=box.SIMPLE_HEAD, pad_edge=False)
     for heading in ("train loss", "test loss", "gap"):
         table.add_column(heading, justify="right", no_wrap=True)
     table.add_column("verdict")
@@ -81,6 +81,8 @@ def show(result: Result, ui_command: str) -> None:
         verdict = change.verdict.replace("_", " ") if change else ""
         table.add_row(name, wording.setting(score.params), *losses, verdict)
     console = _console()
+    if not console.is_terminal:
+        console.width = 200
     console.print(table, soft_wrap=False)
     console.print(result.verdict, soft_wrap=not console.is_terminal)
     console.print(f"\nRun:    {result.run_id}\nReport: {result.report}\nBrowse: {ui_command}")

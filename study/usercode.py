@@ -24,7 +24,7 @@ _LIBRARIES = tuple(
         sysconfig.get_path("stdlib"),
         *site.getsitepackages(),
         site.getusersitepackages(),
-        Path(__file__).parent,
+        str(Path(__file__).parent),
     )
 )
 

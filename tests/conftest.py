@@ -36,3 +36,11 @@ def here(tmp_path, monkeypatch, _empty_store) -> Path:
     monkeypatch.chdir(tmp_path)
     (tmp_path / "mlflow.db").write_bytes(_empty_store)
     return tmp_path
+
+
+@pytest.fixture(scope="session")
+def uninterrupted(tmp_path_factory):
+    """The report's files of the study that the fault tests run, and how long it takes."""
+    from tests import faults
+
+    return faults.uninterrupted(tmp_path_factory.mktemp("uninterrupted"))

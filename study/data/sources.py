@@ -40,7 +40,7 @@ def rows_for(experiment: Experiment, data: Any, validation: Any, test: Any) -> T
             return _tensors(parts, settings, own_loss=experiment.model.loss is not None)
         name = settings.target or _target_name(parts[0])
         settings = changed(settings, target=name)
-        parts = [part if part is None else _frame(*part, name) for part in parts]
+        parts = [part if part is None else _frame(part[0], part[1], name) for part in parts]
     elif any(part is not None and not isinstance(part, pd.DataFrame) for part in parts):
         raise BadInput("With a table, validation= and test= are DataFrames or file names.")
     return load_table(settings, *parts)

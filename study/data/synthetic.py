@@ -19,7 +19,7 @@ def correlated(z: np.ndarray, correlation: float) -> np.ndarray:
     """z·Lᵀ for L·Lᵀ = Σ, Σᵢⱼ = correlation^|i − j|: an autoregression along the features."""
     if not correlation:
         return z
-    x = z * np.sqrt(1 - correlation**2)
+    x: np.ndarray = z * np.sqrt(1 - correlation**2)
     x[:, 0] = z[:, 0]
     for column in range(1, x.shape[1]):
         x[:, column] += correlation * x[:, column - 1]
@@ -33,7 +33,7 @@ def draw(data: SyntheticData, seed: int) -> Replicate:
     def part(name: str, rows: int) -> tuple[np.ndarray, np.ndarray]:
         z = seeds.stream(seed, f"{name} rows").standard_normal((rows, data.features))
         x = correlated(z, data.correlation)
-        terms = x if data.signal == "linear" else np.sin(2 * x) + np.abs(x) - np.sqrt(2 / np.pi)
+        terms = x if data.signal == "linear" else np.tanh(2 * x) + np.abs(x) - np.sqrt(2 / np.pi)
         noise = seeds.stream(seed, f"{name} noise").standard_normal(rows)
         return x, data.intercept + terms @ weights + data.noise * noise
 

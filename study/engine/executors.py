@@ -70,7 +70,7 @@ def local_pool(workers: int, materials: Materials | None) -> Iterator[Pool]:
         yield Pool(Inline(), materials)
         return
     # loky renews a worker whose memory has grown, and says so.
-    warnings.filterwarnings("ignore", "A worker stopped while some jobs")
+    warnings.filterwarnings("ignore", "A worker was restarted")
     executor = loky.ProcessPoolExecutor(
         workers, initializer=_start_worker, initargs=(os.getpid(), materials), env=_SINGLE_THREADED
     )
@@ -94,7 +94,7 @@ def cluster_pool(address: str, materials: Materials) -> Iterator[Pool]:
             "--scheduler needs Dask: install regstudy with the extra [cluster]."
         ) from None
     try:
-        client: Any = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
+        client: Any = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except ValueError as error:
         raise BadInput(f"'{address}' is not the address of a Dask scheduler: {error}") from None
     except OSError:
@@ -109,7 +109,7 @@ def cluster_pool(address: str, materials: Materials) -> Iterator[Pool]:
 
 
 def default_workers(experiment: Experiment, materials: Materials) -> int:
-    """As many as there are cores, memory and work for. Each costs about 400 MB and 2 s of imports."""
+    """As many as there are cores, memory and work for. Each costs about 400 MB."""
     search, training = experiment.search, experiment.training
     cores = max(1, loky.cpu_count() // training.threads)
     if training.device != "cpu":

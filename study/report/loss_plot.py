@@ -40,8 +40,8 @@ class _Plot:
         )
         for handle in legend.get_lines():
             handle.set_animated(False)
-        self.canvas.draw()  # type: ignore[no-untyped-call]
-        self.background = self.canvas.copy_from_bbox(figure.bbox)  # type: ignore[no-untyped-call]
+        self.canvas.draw()
+        self.background = self.canvas.copy_from_bbox(figure.bbox)
 
 
 _plot = lru_cache(maxsize=32)(_Plot)
@@ -65,10 +65,10 @@ def draw_losses(path: Path, epochs: list[int], losses: np.ndarray) -> None:
     values = np.log10(losses.clip(1e-300)) if log else losses
     low, high = _limits(values[np.isfinite(values)], log)
     plot = _plot(epochs[-1], low, high, log)
-    plot.canvas.restore_region(plot.background)  # type: ignore[no-untyped-call]
+    plot.canvas.restore_region(plot.background)
     for line, curve in zip(plot.lines, values.T, strict=True):
         line.set_data(epochs, curve.clip(low + (high - low) / 200))
         line.set_marker("o" if np.isfinite(curve).sum() == 1 else "")
         plot.axes.draw_artist(line)
-    image = Image.fromarray(np.asarray(plot.canvas.buffer_rgba()))  # type: ignore[no-untyped-call]
+    image = Image.fromarray(np.asarray(plot.canvas.buffer_rgba()))
     image.convert("RGB").save(path, compress_level=1)

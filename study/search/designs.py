@@ -1,6 +1,8 @@
 """Settings that are laid out in advance: quasi-random sequences and grids."""
 
 import itertools
+import math
+from dataclasses import replace
 
 import numpy as np
 from scipy.stats import qmc
@@ -22,7 +24,7 @@ def _values(axis: Axis, shares: np.ndarray) -> np.ndarray:
     values = low * (high / low) ** shares if axis.log else low + (high - low) * shares
     if axis.step:
         values = (axis.low + axis.step * np.round((values - axis.low) / axis.step)).round(12)
-    return np.clip(values, axis.low, axis.high)
+    return np.asarray(values).clip(axis.low, axis.high)
 
 
 def _settings(space: Space, shares: np.ndarray) -> list[Setting]:
@@ -44,6 +46,11 @@ def quasi_random(space: Space, count: int, seed: int) -> list[Setting]:
     return _settings(space, sobol.random_base2((points - 1).bit_length()))[:count]
 
 
+def random_settings(space: Space, count: int, seed: int) -> list[Setting]:
+    shares = np.random.default_rng(seed).random((count, 1, len(free(space))))
+    return [_settings(space, row)[0] for row in shares]
+
+
 def grid(space: Space, count: int) -> list[Setting]:
     """The smallest full grid, equally fine on each axis, that has at least `count` points."""
     dimensions = len(free(space))
@@ -51,3 +58,42 @@ def grid(space: Space, count: int) -> list[Setting]:
     return _settings(
         space, np.array(list(itertools.product(np.linspace(0, 1, side), repeat=dimensions)))
     )
+
+
+def opening(space: Space, count: int, seed: int, lean: float, steps: int | None) -> list[Setting]:
+    """A regularized arm's first trials: one in four from anywhere, the others from likely places.
+
+    A regularized fit is best when it converges, so their rates lean to the top of the range, as
+    share^lean. Decay acts through rate × λ × steps, so given `steps` that product is 1 to 100.
+    """
+    axes, anywhere = list(free(space)), iter(quasi_random(space, count, seed))
+    if "lr" not in axes:
+        return list(anywhere)
+    shares = qmc.Sobol(len(axes), rng=seed + 1).random_base2((count - 1).bit_length())
+    shares[:, axes.index("lr")] **= lean
+    likely = _settings(space, shares)
+    if steps is not None and "lambda" in axes:
+        for setting, share in zip(likely, shares[:, axes.index("lambda")].tolist(), strict=True):
+            strength = 100**share / (setting["lr"] * steps)
+            if space["lambda"].low <= strength <= space["lambda"].high:
+                setting["lambda"] = strength
+    guesses = iter(likely)
+    return [next(guesses if number % 4 else anywhere) for number in range(count)]
+
+
+def around(space: Space, centre: Setting, trials: int) -> Space:
+    """A box about one setting: a quarter of each axis after 16 trials, shrinking as 1/√trials."""
+    reach = min(0.5, 0.52 / math.sqrt(trials))
+
+    def narrowed(axis: Axis, value: float) -> Axis:
+        if axis.step not in (None, 1):
+            return axis
+        if axis.log:
+            low, high = (value * (axis.high / axis.low) ** side for side in (-reach, reach))
+        else:
+            low, high = (value + (axis.high - axis.low) * side for side in (-reach, reach))
+        if axis.step:
+            low, high = math.floor(low), math.ceil(high)
+        return replace(axis, low=max(low, axis.low), high=min(high, axis.high))
+
+    return {name: narrowed(axis, centre[name]) for name, axis in space.items()}

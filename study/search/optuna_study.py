@@ -19,7 +19,7 @@ from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from study.records import Trial
 from study.regularizers import Axis, Setting
-from study.search.designs import free
+from study.search.designs import around, free, random_settings
 from study.search.ranges import Space
 
 # A sampler's cost grows with its history, so it sees only the best trials and the latest.
@@ -64,21 +64,42 @@ def _order(trial: Trial) -> tuple[int, float]:
 def propose(
     space: Space, sampler: str, trials: Sequence[Trial], count: int, seed: int
 ) -> list[Setting]:
+    """With few trials TPE's kernels span much of the space, and it closes in slowly. So it is
+    asked for three trials in four within a box about the best, and for the others anywhere."""
+    best = min(trials, key=_order)
+    if sampler == "gp":  # it can ask for a corner twice, and a setting always scores the same
+        asked, tried = _asked(space, sampler, trials, count, seed), [t.setting for t in trials]
+        new = [s for at, s in enumerate(asked) if s not in tried and s not in asked[:at]]
+        return [*new, *random_settings(space, count - len(new), seed)]
+    if best.state != "complete":
+        return _asked(space, sampler, trials, count, seed)
+    box = around(space, best.setting, len(trials))
+    inside = [t for t in trials if all(a.low <= t.setting[n] <= a.high for n, a in box.items())]
+    near = sum(bool(number % 4) for number in range(len(trials), len(trials) + count))
+    anywhere = _asked(space, sampler, trials, count - near, seed + 1)
+    return _asked(box, sampler, inside, near, seed) + anywhere
+
+
+def _asked(
+    space: Space, sampler: str, trials: Sequence[Trial], count: int, seed: int
+) -> list[Setting]:
     best, latest = HISTORY[sampler]
     kept = {t.number: t for t in (*sorted(trials, key=_order)[:best], *trials[-latest:])}
     history = sorted(kept.values(), key=_order)
     with _quiet():
         study = optuna.create_study(
-            sampler=optuna.samplers.GPSampler(seed=seed, n_startup_trials=0)
+            sampler=optuna.samplers.GPSampler(seed=seed % 2**32, n_startup_trials=0)
             if sampler == "gp"
-            else optuna.samplers.TPESampler(seed=seed, n_startup_trials=0, multivariate=True)
+            else optuna.samplers.TPESampler(
+                seed=seed % 2**32, n_startup_trials=0, multivariate=True
+            )
         )
         # Ranks, because losses span many decades and a diverged trial has none.
         study.add_trials(_frozen(space, history, range(len(history))))
         distributions = {name: _distribution(axis) for name, axis in free(space).items()}
         asked = [study.ask(distributions).params for _ in range(count)]
     return [
-        {name: float(f"{params.get(name, axis.low):.12g}") for name, axis in space.items()}
+        {name: float(params.get(name, axis.low)) for name, axis in space.items()}
         for params in asked
     ]
 

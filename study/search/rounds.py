@@ -12,7 +12,7 @@ from study.data.replicate import Draw, draws
 from study.engine.lab import Lab
 from study.engine.requests import Depth, Request, Size, even_chunks
 from study.records import Round, Trial
-from study.regularizers import Setting
+from study.regularizers import REGULARIZERS, Setting
 from study.search import designs, optuna_study
 from study.search.ranges import Space
 from study.training.outcome import HELD, L1_NORM, NONZEROS, NORM, TRAIN, Outcome, checkpoints
@@ -30,6 +30,7 @@ class Contender:
     size: Size
     arm: str
     space: Space
+    steps: int = 0  # of gradient descent, in one fit of the search
 
     def request(
         self, settings: Sequence[Setting], replicates: Sequence[Draw], detail: Depth = "none"
@@ -67,8 +68,15 @@ class Search:
             return self.replay
         if search.sampler == "grid":
             return designs.grid(space, search.trials)
-        count = min(START_TRIALS, search.trials) if self._adaptive else search.trials
-        return designs.quasi_random(space, self._whole_rounds(count), self._seed())
+        if not self._adaptive:
+            return designs.quasi_random(space, self._whole_rounds(search.trials), self._seed())
+        count = self._whole_rounds(min(START_TRIALS, search.trials))
+        if (regularizer := REGULARIZERS[self.contender.arm]).strength is None:
+            return designs.quasi_random(space, count, self._seed())
+        # Only a built-in model's range is known to end near its fastest stable rate.
+        lean = 1.0 if self.contender.experiment.model.kind == "custom" else 0.35
+        steps = self.contender.steps if regularizer.only_decays else None
+        return designs.opening(space, count, self._seed(), lean, steps)
 
     @property
     def total(self) -> int:

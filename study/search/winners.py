@@ -1,5 +1,6 @@
 """Which trial wins."""
 
+import math
 from collections.abc import Sequence
 
 from study.errors import BadInput
@@ -7,7 +8,10 @@ from study.records import Trial
 from study.regularizers import REGULARIZERS
 from study.search.ranges import Space
 
-NEAR_TIE = 0.002  # of the best validation loss
+# Shares of the best validation loss.
+NEAR_TIE = 0.002
+SAFETY_PRICE = 0.02
+CLOSE_TO_EDGE = 0.75  # of a rate that diverged
 
 
 def loss(trial: Trial) -> float:
@@ -23,17 +27,25 @@ def winner(space: Space, trials: Sequence[Trial]) -> Trial:
     """The lowest validation loss, with near-ties broken away from instability.
 
     A rate that barely survived the search's replicates blows up on some fresh ones. So among
-    near-ties the best at under half the unstable rate wins, or else the slowest.
+    near-ties the best at under half the unstable rate wins, or else the slowest. If that is still
+    close to a rate that diverged, a little more loss is paid to get away from it.
     """
     if not (ranked := _ranked(trials)):
         raise BadInput(_all_diverged(trials))
-    best = ranked[0]
     if "lr" not in space:
-        return best
-    ties = [trial for trial in ranked if loss(trial) - loss(best) <= NEAR_TIE * abs(loss(best))]
+        return ranked[0]
+
+    def within(share: float) -> list[Trial]:
+        return [t for t in ranked if loss(t) - loss(ranked[0]) <= share * abs(loss(ranked[0]))]
+
     rates = [trial.setting["lr"] for trial in trials if trial.state == "diverged"]
-    unstable = min((rate for rate in rates if rate >= best.setting["lr"]), default=space["lr"].high)
-    return min(ties, key=lambda trial: max(trial.setting["lr"], unstable / 2))
+    edge = min((rate for rate in rates if rate >= ranked[0].setting["lr"]), default=math.inf)
+    safe = min(edge, space["lr"].high) / 2
+    chosen = min(within(NEAR_TIE), key=lambda trial: max(trial.setting["lr"], safe))
+    return next(
+        (t for t in (chosen, *within(SAFETY_PRICE)) if t.setting["lr"] < CLOSE_TO_EDGE * edge),
+        chosen,
+    )
 
 
 def _all_diverged(trials: Sequence[Trial]) -> str:

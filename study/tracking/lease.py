@@ -67,7 +67,7 @@ class Lease:
                     "" if owner.host == me.host else f" If it has died, wait {SILENCE_SECONDS} s."
                 )
                 raise BadInput(
-                    f"Study {run_id} is still running, as process {owner.pid} on {owner.host}.{wait}"
+                    f"Study {run_id} is still running (process {owner.pid} on {owner.host}).{wait}"
                 )
             self._claim()
             self._held.add(run_id)

@@ -68,11 +68,11 @@ def _signature(model: Servable) -> ModelSignature:
     else:
         # Raw rows have whole numbers, `?` or None in columns of doubles, which MLflow refuses
         # unless a column may hold anything. The encoder checks them.
-        inputs = Schema([ColSpec(AnyType(), name) for name in encoder.columns])  # type: ignore[no-untyped-call]
+        inputs = Schema([ColSpec(AnyType(), name) for name in encoder.columns])
     labels = np.array(classes).dtype if classes else np.dtype(float)
     outputs = Schema([TensorSpec(np.dtype(str) if labels.kind == "U" else labels, (-1,))])
     params = ParamSchema([ParamSpec("probabilities", "boolean", False)]) if classes else None
-    return ModelSignature(inputs, None if model.raw else outputs, params)
+    return ModelSignature(inputs, None if model.raw else outputs, params)  # type: ignore[arg-type]
 
 
 def write_model(parent: Parent, model_id: str, model: Servable) -> None:
@@ -97,7 +97,7 @@ def write_model(parent: Parent, model_id: str, model: Servable) -> None:
             python_model=str(Path(__file__).with_name("serving.py")),
             artifacts={"fit": str(fit)},
             signature=_signature(model),
-            mlflow_model=Model(run_id=parent.run_id, model_id=model_id),  # type: ignore[no-untyped-call]
+            mlflow_model=Model(run_id=parent.run_id, model_id=model_id),
             pip_requirements=[
                 f"{name}=={metadata.version(name).partition('+')[0]}" for name in needs
             ],

@@ -56,7 +56,7 @@ class StudyRun:
         if launcher and client.get_run(launcher).info.experiment_id == experiment_id:
             client.log_batch(
                 launcher, tags=[RunTag(*tag) for tag in tags.items()], synchronous=True
-            )  # type: ignore[no-untyped-call]
+            )
             return cls(store, client.get_run(launcher))
         return cls(store, client.create_run(experiment_id, tags=tags))
 
@@ -71,7 +71,7 @@ class StudyRun:
             self.client.log_text(self.id, manifest.model_dump_json(indent=1), MANIFEST)
         settings = flattened(manifest.experiment.model_dump(mode="json"))
         params = [
-            Param(key, value if isinstance(value, str) else json.dumps(value))  # type: ignore[no-untyped-call]
+            Param(key, value if isinstance(value, str) else json.dumps(value))
             for key, value in settings
             if key not in self.run.data.params
         ]

@@ -39,11 +39,8 @@ class Winner(PythonModel):
         with torch.no_grad():
             return np.concatenate([self.network(part).numpy() for part in inputs.split(1024)])
 
-    def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
-        """Targets in their own units, or labels; with `probabilities`, a column for each class.
-
-        It has no type hints, since MLflow would enforce them in place of the signature.
-        """
+    def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> Any:
+        """Targets in their own units, or labels; with `probabilities`, a column for each class."""
         if self.encoder is None:
             x = np.asarray(model_input).reshape(-1, *self.fit["shape"])
         else:
@@ -61,4 +58,4 @@ class Winner(PythonModel):
         return np.array(classes)[logits.argmax(1)]
 
 
-set_model(Winner())  # type: ignore[no-untyped-call]
+set_model(Winner())

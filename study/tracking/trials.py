@@ -77,7 +77,7 @@ def write_trials(parent: Parent, children: Sequence[Child]) -> None:
             metrics = _metrics(child, setting, parent.timestamp)
             client.log_batch(
                 run_id, metrics, [Param(*item) for item in params.items()], synchronous=True
-            )  # type: ignore[no-untyped-call]
+            )
             draw_losses(plot, child.epochs, child.curves[:, :2])
             client.log_artifact(run_id, str(plot))
             client.set_terminated(run_id)

@@ -18,7 +18,7 @@ HOST, FIRST_PORT = "127.0.0.1", 5000
 
 
 def link(base: str, store: Store) -> str:
-    """Without the workflow type, MLflow opens its page for language-model traces, which is empty."""
+    """Without the workflow type, MLflow opens its empty page for language-model traces."""
     run = store.latest()
     page = f"experiments/{run.info.experiment_id}/runs/{run.info.run_id}" if run else "experiments"
     return f"{base.rstrip('/')}/#/{page}?workflowType=machine_learning"
@@ -32,7 +32,7 @@ def _free_port(wanted: int | None) -> int:
 
 
 def serve(port: int | None, announce: Callable[[str], None]) -> None:
-    """Announces the link once it works, and serves until interrupted. A server needs only the link."""
+    """Announces the link once it works, and serves until interrupted. A server is only linked."""
     store = Store()
     if store.is_server:
         announce(link(str(store), store))

@@ -1,5 +1,6 @@
 """The built-in models. Their gradients come from formulas and batched matrix products."""
 
+import math
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -55,6 +56,7 @@ class Linear(Formulas):
         parameter = Parameter(torch.cat([weights, bias[..., None]], -1), self.shape[1], penalized)
         self.parameters = [parameter]
         self.matrices = parameter.value.view(*self.shape, self.width, features + 1)
+        self._never_dropped = [*replicate.exempt, features]
         self._rows = self.matrices.flatten(1, 2)
 
     def prepare(self, x: Tensor) -> Tensor:
@@ -68,7 +70,7 @@ class Linear(Formulas):
         if self.dropout is None:
             return (Product(self.loss.slopes(self.outputs(x), y), x),)
         mask = self.dropout.mask(x.shape[2], x.shape[1])
-        mask[:, :, -1] = 1
+        mask[:, :, self._never_dropped] = 1
         inputs = mask.mul_(x.mT[:, None])
         slopes = self.loss.slopes(self.matrices @ inputs, y) / x.shape[1]
         return ((slopes @ inputs.mT).flatten(2),)
@@ -84,7 +86,7 @@ class Activation(NamedTuple):
 def _gelu_derivative(z: Tensor, _: Tensor) -> Tensor:
     """Φ(z) + z·φ(z)"""
     cumulative: Tensor = torch.special.ndtr(z)
-    return cumulative + z * (-z.square() / 2).exp() * (2 * torch.pi) ** -0.5
+    return cumulative + z * (-z.square() / 2).exp() / math.sqrt(2 * math.pi)
 
 
 ACTIVATIONS = {

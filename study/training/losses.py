@@ -1,4 +1,4 @@
-"""Losses of stacked outputs [replicate, trial, output, row] against targets [replicate, 1, 1, row]."""
+"""Losses of outputs [replicate, trial, output, row] against targets [replicate, 1, 1, row]."""
 
 from typing import Protocol
 

@@ -48,8 +48,9 @@ class Outcome:
 
     @property
     def diverged(self) -> np.ndarray:
-        finite: np.ndarray = np.isfinite(self.final).all(-1)
-        return ~(finite & (self.final[..., TRAIN] <= self.ceiling))
+        sound: np.ndarray = self.final[..., TRAIN] <= self.ceiling
+        sound &= np.isfinite(self.final).all(-1)
+        return ~sound
 
     def take(self, replicates: Sequence[int] | np.ndarray) -> Outcome:
         return Outcome(*(getattr(self, f.name)[:, replicates] for f in fields(self)))

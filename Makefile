@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH)
+export MLFLOW_DISABLE_TELEMETRY := true
+
+.PHONY: run test lint benchmark
+
+run: .venv/installed
+	MLFLOW_LOGGING_LEVEL=ERROR "$(BIN)/mlflow" run . --env-manager local --experiment-name regstudy
+
+test: .venv/installed-dev
+	"$(BIN)/pytest" -n 2 --dist worksteal
+
+lint: .venv/installed-dev
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy"
+	"$(BIN)/lint-imports"
+
+benchmark: .venv/installed-dev
+	"$(BIN)/python" -m experiments.benchmarks
+
+.venv/installed: requirements.txt pyproject.toml
+	$(PYTHON) -m venv .venv
+	"$(BIN)/pip" install --quiet -r requirements.txt -e .
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	"$(BIN)/pip" install --quiet -r requirements.txt -e ".[dev]"
+	touch $@

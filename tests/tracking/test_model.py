@@ -1,0 +1,180 @@
+import json
+import subprocess
+import sys
+from urllib.request import Request, urlopen
+
+import mlflow.pyfunc
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from numpy.testing import assert_allclose
+from sklearn.linear_model import LogisticRegression
+from torch import nn
+
+import study
+from tests.servers import answers, background, free_port, wait_for
+from tests.studies import TINY, environment
+
+QUICK = {"set": TINY, "trials": 4, "workers": 1, "quiet": True}
+
+
+@pytest.fixture
+def houses():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {
+            "owner": [f"Person-{n}-Secret" for n in range(120)],
+            "area": rng.uniform(40, 200, 120).round(7),
+            "rooms": rng.integers(1, 7, 120),
+            "<b>$town$|": rng.choice(["north", "south", "=1+1"], 120),
+        }
+    )
+    frame["price"] = 3000 * frame.area + 9000 * frame.rooms + 5e4 * (frame.iloc[:, 3] == "south")
+    frame["price"] += rng.normal(0, 5000, 120)
+    return frame
+
+
+def loaded(result):
+    return mlflow.pyfunc.load_model(result.model_uri)
+
+
+@pytest.fixture(autouse=True)
+def _this_store(here, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{here}/mlflow.db")
+
+
+def test_a_tables_model_takes_raw_rows_and_holds_none_of_them(here, houses):
+    result = study.run(data=houses, target="price", **QUICK)
+    weights = (
+        pd.read_csv(result.folder / "coefficients.csv")
+        .set_index("arm")
+        .loc[result.record.main.best]
+    )
+    own = dict(zip(weights.feature, weights.weight, strict=True))
+    town = np.array([own[f"<b>$town$|={name}"] for name in houses.iloc[:, 3]])
+    expected = own["(intercept)"] + own["area"] * houses.area + own["rooms"] * houses.rooms + town
+    assert own["area"] == pytest.approx(3000, rel=0.1)
+    assert_allclose(loaded(result).predict(houses), expected, rtol=1e-9)
+
+    odd = [
+        {"area": None, "rooms": "?", "<b>$town$|": "unseen"},
+        {"area": 100, "rooms": 2, "<b>$town$|": None},
+    ]
+    local = loaded(result).predict(pd.DataFrame(odd))
+    assert local[0] == pytest.approx(houses.price.mean())
+    port = free_port()
+    serve = [
+        sys.executable,
+        "-m",
+        "mlflow",
+        "models",
+        "serve",
+        "-m",
+        result.model_uri,
+        "--env-manager",
+        "local",
+    ]
+    with background([*serve, "--host", "127.0.0.1", "--port", port]):
+        wait_for(lambda: answers(f"http://127.0.0.1:{port}/ping"))
+        body = json.dumps({"dataframe_records": odd}).encode()
+        request = Request(
+            f"http://127.0.0.1:{port}/invocations", body, {"Content-Type": "application/json"}
+        )
+        with urlopen(request) as response:
+            assert_allclose(json.load(response)["predictions"], local)
+
+    stored = b"".join(
+        p.read_bytes() for p in [here / "mlflow.db", *(here / "mlruns").rglob("*")] if p.is_file()
+    )
+    assert b"south" in stored
+    assert b"Secret" not in stored
+    for value in [*houses.area, *houses.price]:
+        assert repr(value)[:11].encode() not in stored or len(repr(value)) < 9
+        assert np.float64(value).tobytes() not in stored
+
+
+@pytest.mark.parametrize("labels", [["no", "yes"], [3, 5, 9]])
+def test_a_classifier_answers_in_its_own_labels(houses, labels):
+    x = houses[["area", "rooms"]]
+    y = pd.qcut(houses.price, len(labels), labels=False).map(dict(enumerate(labels)))
+    result = study.train(
+        strength=0.05, data=(x, y), set={"data.task": "classification"}, workers=1, quiet=True
+    )
+    scaled = (x - x.mean()) / x.std(ddof=0)
+    expected = LogisticRegression(C=1 / (120 * 0.05), tol=1e-10).fit(scaled, y)
+    assert loaded(result).predict(x).tolist() == expected.predict(scaled).tolist()
+    chances = loaded(result).predict(x, params={"probabilities": True})
+    assert list(chances.columns) == [str(label) for label in labels]
+    assert_allclose(chances, expected.predict_proba(scaled), atol=1e-4)
+
+
+def test_an_mlp_answers_in_the_targets_units(houses):
+    result = study.train(
+        strength=0.01, lr=0.02, data=houses, target="price", model="mlp", workers=1, quiet=True
+    )
+    error = loaded(result).predict(houses) - houses.price
+    assert error.std() < 0.1 * houses.price.std()
+    assert result.arms["l2"].score.train_loss.mean == pytest.approx((error**2).mean() / 2, rel=2)
+
+
+def test_the_synthetic_model_takes_any_numbers():
+    model = loaded(study.train(strength=3, lr=0.003, set={"confirm.replicates": 2}, quiet=True))
+    assert model.predict(np.zeros((3, 200))) == pytest.approx([0.05] * 3, abs=0.12)
+    assert_allclose(
+        model.predict(np.ones((1, 200), np.float32)), model.predict(np.ones((1, 200), int))
+    )
+
+
+def test_a_dataset_of_integers_with_the_users_own_loss_and_split():
+    tokens = torch.randint(9, (160, 4), generator=torch.Generator().manual_seed(0))
+    rows = torch.utils.data.TensorDataset(
+        tokens, torch.stack([tokens.sum(1), tokens[:, 0]], 1) / 10
+    )
+    train, validation = (
+        torch.utils.data.Subset(rows, part) for part in (range(130), range(130, 160))
+    )
+
+    def build():
+        return nn.Sequential(nn.Embedding(9, 3), nn.Flatten(), nn.Linear(12, 2))
+
+    result = study.run(
+        data=train,
+        validation=validation,
+        model=build,
+        loss=nn.L1Loss(),
+        trials=4,
+        workers=2,
+        quiet=True,
+        training={"epochs": 30, "batch_size": 16},
+        search={"ranges": {"lr": (0.01, 0.05)}},
+    )
+    design = result.record.main.design
+    assert (design.own_validation, design.search_rows, design.test_rows) == (True, 104, 26)
+    assert np.abs(loaded(result).predict(tokens.numpy()) - rows.tensors[1].numpy()).mean() < 0.15
+
+
+def test_a_model_from_files_loads_without_them_and_without_regstudy(here):
+    (here / "blocks.py").write_text(
+        "from torch import nn\nclass Net(nn.Linear):\n    def forward(self, x):\n        return super().forward(x.flatten(1))\n"
+    )
+    (here / "my_models.py").write_text(
+        "from blocks import Net\ndef build():\n    return Net(64, 10)\n"
+    )
+    settings = {
+        "model.factory": "my_models.py:build",
+        "training.epochs": 3,
+        "confirm.replicates": 2,
+    }
+    result = study.train("digits", strength=0.01, lr=0.03, set=settings, workers=2, quiet=True)
+    for name in ("blocks.py", "my_models.py"):
+        (here / name).unlink()
+    script = (
+        "import sys; sys.modules['study'] = None\n"
+        "import mlflow.pyfunc; from sklearn.datasets import load_digits; d = load_digits()\n"
+        f"print((mlflow.pyfunc.load_model('{result.model_uri}').predict(d.images[:, None] / 16) == d.target).mean())"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script], env=environment(), capture_output=True, text=True
+    )
+    assert float(done.stdout or 0) > 0.9, done.stderr

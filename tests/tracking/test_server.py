@@ -1,0 +1,86 @@
+"""A team's set-up: `mlflow server` with PostgreSQL and proxied artifacts."""
+
+import socket
+import subprocess
+from contextlib import ExitStack
+
+import pytest
+from mlflow import MlflowClient
+
+from tests.faults import SETTINGS, assert_whole, files, rounds_stored, started
+from tests.servers import free_port, kill_tree, postgres, tracking_server, wait_for
+from tests.studies import cli, command, environment
+
+
+@pytest.fixture(scope="module")
+def database():
+    with postgres() as uri:
+        yield uri
+
+
+def test_a_study_rides_out_an_outage_and_resumes_after_a_lost_server(
+    database, tmp_path, uninterrupted
+):
+    port, artifacts, caller = free_port(), tmp_path / "server", tmp_path / "caller"
+    for folder in (artifacts, caller):
+        folder.mkdir()
+    uri = {"MLFLOW_TRACKING_URI": f"http://me:s3cr3t@127.0.0.1:{port}"}
+    with (
+        tracking_server(database, artifacts, port) as server,
+        started(caller, "run", *SETTINGS, **uri, MLFLOW_HTTP_REQUEST_MAX_RETRIES="1") as process,
+    ):
+        wait_for(lambda: rounds_stored(artifacts) >= 3)
+        kill_tree(server)
+        output = process.communicate(timeout=120)[0]
+    assert process.returncode == 1
+    assert "study resume" in output and "Traceback" not in output
+
+    with ExitStack() as stack:
+        server = stack.enter_context(tracking_server(database, artifacts, port))
+        before = rounds_stored(artifacts)
+        process = stack.enter_context(started(caller, "resume", "--out", "out", **uri))
+        wait_for(lambda: rounds_stored(artifacts) > before)
+        kill_tree(server)
+        stack.enter_context(tracking_server(database, artifacts, port))
+        output += process.communicate(timeout=200)[0]
+        assert process.returncode == 0, output
+        assert files(caller / "out") == uninterrupted[0]
+
+        store, parent = (
+            MlflowClient(f"http://127.0.0.1:{port}"),
+            next(artifacts.rglob("study.json")).parents[1].name,
+        )
+        with pytest.MonkeyPatch.context() as patch:  # MLflow finds proxied artifacts through it
+            patch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{port}")
+            assert_whole(store, parent)
+        link = cli("ui", cwd=caller, **uri).stdout
+        assert link.startswith(f"http://127.0.0.1:{port}/#/experiments/") and parent in link
+        rebuilt = cli("report", "--out", "again", cwd=caller, **uri)
+        assert files(caller / "again") == uninterrupted[0]
+        again = cli("reproduce", parent, cwd=caller, **uri)
+        assert "bit for bit" in again.stdout, again.stderr
+        said = output + link + rebuilt.stdout + again.stdout + str(store.get_run(parent).data.tags)
+    assert "s3cr3t" not in said
+    assert not any(b"s3cr3t" in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+    assert not (caller / "mlruns").exists()
+
+
+@pytest.mark.parametrize("silent", [False, True])
+def test_an_unreachable_server_is_reported_without_its_password(tmp_path, silent):
+    with socket.create_server(("127.0.0.1", 0)) as listener:  # accepts, and never answers
+        port = listener.getsockname()[1] if silent else free_port()
+        uri = f"http://me:s3cr3t@127.0.0.1:{port}"
+        # MLflow's own retries would take minutes.
+        done = subprocess.run(
+            command("run"),
+            cwd=tmp_path,
+            env=environment(MLFLOW_TRACKING_URI=uri),
+            capture_output=True,
+            text=True,
+            timeout=45,
+        )
+    assert done.returncode == 1
+    assert done.stderr.startswith(
+        f"Error: The tracking server http://127.0.0.1:{port} cannot be reached"
+    )
+    assert "s3cr3t" not in done.stderr
