@@ -51,7 +51,8 @@ def spectrum(
     with threadpool_limits(1):
         rows = [materials.replicate(experiment, draw) for draw in replicates]
         problems = [Problem(r.x, r.y, r.classes, r.penalized) for r in rows]
-        found = [evidence for problem in problems if (evidence := problem.evidence())]
+        known = experiment.data.noise if isinstance(experiment.data, SyntheticData) else None
+        found = [evidence for problem in problems if (evidence := problem.evidence(known))]
         inside = sum(not evidence.at_edge for evidence in found) > len(found) / 2
         strength = float(np.median([e.strength for e in found])) if inside else None
         noise = float(np.median([e.noise for e in found])) if inside else None

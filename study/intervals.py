@@ -12,6 +12,9 @@ from study import seeds
 from study.records import Change, Estimate
 
 LEVEL = 0.95
+# Folds' models have fewer rows and other strengths than the final one, so folds cannot resolve a
+# difference below about this share of the loss. Without it, a few folds among ties would decide.
+FOLD_RESOLUTION = 0.01
 _FEW = 10  # fewer values than this say too little about their own shape
 _MOST = 500
 _DRAWS = 10_000
@@ -62,10 +65,13 @@ class Sample:
     # On a fixed test set, replicates are only seeds. The choice of rows adds to their spread:
     # `deviations` of the training blocks and of the held-out blocks.
     rows: tuple[np.ndarray, ...] = ()
+    slack: float = 0.0  # added to both sides
 
     def __sub__(self, other: Sample) -> Sample:
         rows = tuple(own - theirs for own, theirs in zip(self.rows, other.rows, strict=True))
-        return Sample(self.values - other.values, self.overlap, rows)
+        smaller = min(abs(self.values.mean()), abs(other.values.mean()))
+        slack = FOLD_RESOLUTION * smaller if self.overlap else 0.0
+        return Sample(self.values - other.values, self.overlap, rows, slack)
 
     def estimate(self, level: float = LEVEL, floor: float = -np.inf) -> Estimate:
         mean = float(self.values.mean())
@@ -74,7 +80,7 @@ class Sample:
             sources.append(margins(self.values, level, self.overlap))
         if not sources:
             return Estimate(mean=mean, low=None, high=None)
-        below, above = np.linalg.norm(sources, axis=0)
+        below, above = np.linalg.norm(sources, axis=0) + self.slack
         return Estimate(mean=mean, low=max(mean - below, floor), high=mean + above)
 
     def size(self) -> Estimate:

@@ -67,10 +67,18 @@ def resolve(experiment: Experiment, materials: Materials) -> Experiment:
     in_time = table is not None and table.times is not None
     repeats = 1 if in_time and rows < 100 else 3 if training.exact and not in_time else 2
     own_validation = table is not None and bool((table.part == 1).any())
+    # On a few hundred rows, the choice of a strength depends on how the folds happened to fall.
+    search_folds = (
+        1
+        if own_validation
+        else 2 * folds
+        if training.exact and rows < 500 and not in_time
+        else folds
+    )
     resolved = changed(
         experiment,
         training=changed(training, batch_size=training.batch_size or _batch_size(rows)),
-        search=changed(search, replicates=search.replicates or (1 if own_validation else folds)),
+        search=changed(search, replicates=search.replicates or search_folds),
         confirm=changed(
             confirm,
             scheme=scheme,

@@ -13,7 +13,7 @@ from tests.studies import MINIATURE, unstored  # noqa: E402
 
 @pytest.fixture(scope="session")
 def miniature():
-    """`miniature("sparse", seed=1)`: the record of a shipped experiment, run small. Do not alter it."""
+    """`miniature("sparse", seed=1)`: the shared record of a shipped experiment, run small."""
 
     @cache
     def record(name, settings):

@@ -82,7 +82,11 @@ def command(*arguments):
 
 def environment(**more):
     """With this Python first on the path, as in an activated environment."""
-    return os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"} | more
+    return (
+        os.environ
+        | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+        | more
+    )
 
 
 def cli(*arguments, cwd=None, **more):

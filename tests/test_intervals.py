@@ -45,6 +45,12 @@ def test_folds_that_share_their_rows():
     assert coverage(folds, 0) >= 0.93
 
 
+def test_two_bad_folds_among_ties_are_no_verdict():
+    control = Sample(np.ones(15), overlap=0.25)
+    arm = Sample(np.array([1 + 1e-6] * 13 + [1.3, 1.5]), overlap=0.25)
+    assert change(arm, control).verdict == "no_clear_effect"
+
+
 def test_a_test_set_counts_its_rows_as_well_as_its_seeds():
     def scored(rng):
         sizes = rng.integers(1, 6, 100)

@@ -16,7 +16,14 @@ from tests.faults import SETTINGS, assert_whole, files, rounds_stored, started, 
 from tests.servers import wait_for
 from tests.studies import ROOT, TINY, all_runs, client, environment
 
-MLFLOW_RUN = [sys.executable, "-m", "mlflow", "run", "--env-manager", "local"]
+MLFLOW_RUN = [
+    sys.executable,
+    "-m",
+    "mlflow",
+    "run",
+    "--env-manager=local",
+    "--experiment-name=mine",
+]
 
 
 def mlflow_run(project, *arguments):

@@ -85,6 +85,13 @@ def test_every_shipped_experiment_runs_in_miniature(miniature, name):
         )
 
 
+def test_the_evidence_finds_the_textbooks_prior(miniature):
+    """σ²/(n·τ²) with σ = τ = 0.01 and 20 rows."""
+    assert miniature("weight_decay").main.arms["l2"].prior.evidence_strength == pytest.approx(
+        0.05, rel=0.4
+    )
+
+
 def test_noisy_tuned_decay_comes_within_5_percent_of_exact_ridge(miniature):
     main = miniature("noisy").main
     control, ridge = main.arms["none"].score, main.references["exact_ridge"]

@@ -130,7 +130,7 @@ def test_pure_noise_does_not_beat_the_mean():
 
 def test_intervals_cover_the_true_risk_at_70_rows_and_1000_features():
     """A short form of `python -m tests.coverage`. At a true 95%, 17 of 20 fails one time in 60."""
-    covered = coverage.simulate(20, arms="l2", trials=16)
+    covered = coverage.simulate(20)
     assert min(covered.values()) >= 17 / 20, covered
 
 
@@ -238,5 +238,4 @@ class TestPublicData:
             }
         assert main.design.separable == (name == "colon.csv")
         for arm, loss in theirs.items():
-            print(name, arm, main.arms[arm].score.test_loss.mean, loss)
             assert main.arms[arm].score.test_loss.mean < 1.03 * loss

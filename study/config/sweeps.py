@@ -16,7 +16,9 @@ def varied_values(experiment: Experiment) -> list[float | str | None]:
     values = _own_values(experiment, experiment.vary.setting)
     layers = [value for value in values if isinstance(value, tuple)]
     if not layers:
-        return [v if isinstance(v, int | float) and not isinstance(v, bool) else str(v) for v in values]
+        return [
+            v if isinstance(v, int | float) and not isinstance(v, bool) else str(v) for v in values
+        ]
     if all(widths == widths[:1] * len(layers[0]) for widths in layers):  # [64, 64] is the width 64
         return [widths[0] for widths in layers]
     return [",".join(map(str, widths)) for widths in layers]

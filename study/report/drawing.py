@@ -72,7 +72,7 @@ def draw(chart: Chart) -> bytes:
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         canvas = FigureCanvasAgg(_figure(chart))
         picture = io.BytesIO()
-        canvas.print_png(picture, metadata={"Software": None})  # type: ignore[no-untyped-call]
+        canvas.print_png(picture, metadata={"Software": None})
     return picture.getvalue()
 
 

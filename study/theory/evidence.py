@@ -20,11 +20,12 @@ class Evidence:
     at_edge: bool  # the maximum lies at λ → 0 or λ → ∞, and the values are the range's end
 
 
-def maximize_evidence(design: Design) -> Evidence | None:
+def maximize_evidence(design: Design, noise: float | None = None) -> Evidence | None:
     """Maximize the density of y ~ N(0, σ²I + τ²XXᵀ) in the m dimensions that no free column spans.
 
     At a given λ the best σ² is (Σ z²/(1 + d²/nλ) + ‖y − Uz‖²)/m with z = Uᵀy, which leaves
-    m·log σ² + Σ log(1 + d²/nλ) to minimize. None when no feature, or no target, varies.
+    m·log σ² + Σ log(1 + d²/nλ) to minimize. With far more features than rows σ and τ can hardly
+    be told apart, so a known `noise` is used as it is. None when no feature, or no target, varies.
     """
     from scipy.optimize import minimize_scalar
 
@@ -43,7 +44,8 @@ def maximize_evidence(design: Design) -> Evidence | None:
         return float((shrunk + spectrum.unexplained) / dimensions)
 
     def deviance(decade: float) -> float:
-        return float(dimensions * np.log(variance(decade)) + np.log1p(ratios(decade)).sum())
+        misfit = variance(decade) / noise**2 if noise else np.log(variance(decade))
+        return float(dimensions * misfit + np.log1p(ratios(decade)).sum())
 
     # There can be several local minima, so a grid comes first.
     curve = np.array([deviance(decade) for decade in DECADES])
@@ -54,5 +56,5 @@ def maximize_evidence(design: Design) -> Evidence | None:
         decade = DECADES[end]
     else:
         decade = minimize_scalar(deviance, bounds=DECADES[[best - 1, best + 1]]).x
-    penalty, noise = float(squares[0] * 10**decade), variance(decade) ** 0.5
+    penalty, noise = float(squares[0] * 10**decade), noise or variance(decade) ** 0.5
     return Evidence(penalty / design.rows, noise, noise / penalty**0.5, at_edge)

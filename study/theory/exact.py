@@ -53,9 +53,9 @@ class Problem:
         """Ridge's Σ d²/(d² + nλ), plus the exempt columns. At λ = 0, the rank of the centred x."""
         return degrees_of_freedom(self._design, strength)
 
-    def evidence(self) -> Evidence | None:
+    def evidence(self, noise: float | None = None) -> Evidence | None:
         """The L2 strength of greatest marginal likelihood. None for classes and constant data."""
-        return None if self._classes else maximize_evidence(self._design)
+        return None if self._classes else maximize_evidence(self._design, noise)
 
     def separable(self) -> bool:
         """Whether no unpenalized logistic fit exists. False for regression."""

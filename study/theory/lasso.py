@@ -9,6 +9,8 @@ from study.theory.quadratic import Quadratic, working_set
 
 # Coordinate descent stops when the duality gap is below this share of the target's variance.
 TOLERANCE = 1e-6
+# A path on wide data only ranks its strengths, and its last digits cost most of the sweeps.
+WIDE_PATH_TOLERANCE = 1e-4
 MOST_SWEEPS = 100_000
 # Signs are searched for only up to this many rows: the cost is the cube of the support's size.
 MOST_ROWS = 200
@@ -41,7 +43,7 @@ def _descend(design: Design, strengths: np.ndarray, ratio: float) -> np.ndarray:
             precompute=design.gram if tall else False,
             Xy=y @ x if tall else None,
             check_input=False,
-            tol=TOLERANCE,
+            tol=TOLERANCE if tall or len(strengths) < 8 else WIDE_PATH_TOLERANCE,
             max_iter=MOST_SWEEPS,
         )
     return np.asarray(weights.T)

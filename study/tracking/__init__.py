@@ -4,7 +4,6 @@ import os
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 for _name, _value in {
-    "MLFLOW_LOGGING_LEVEL": "ERROR",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     # A server that goes away is waited for about a minute, where MLflow waits for four.

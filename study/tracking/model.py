@@ -11,7 +11,6 @@ from typing import Any
 
 import mlflow.pyfunc
 import numpy as np
-from mlflow import MlflowClient
 from mlflow.entities import LoggedModelOutput
 from mlflow.models import Model, ModelSignature
 from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema, TensorSpec
@@ -23,6 +22,7 @@ from study.data import encoding
 from study.data.table import Table
 from study.regularizers import Setting
 from study.tracking.parent import StudyRun
+from study.tracking.store import client_for
 from study.tracking.trials import Parent
 from study.training.outcome import Detail
 
@@ -32,19 +32,20 @@ class Servable:
     detail: Detail
     classes: tuple[Any, ...]
     shape: tuple[int, ...]  # of one input, where there is no encoder
+    given_dtype: str  # of the user's arrays
     dtype: str  # of the inputs that a network takes
     raw: bool  # under the user's own loss, the outputs are returned as they are
 
 
 def servable(detail: Detail, experiment: Experiment, table: Table | None) -> Servable:
-    data, dtype = experiment.data, experiment.training.dtype
+    data, dtype = experiment.data, str(experiment.training.dtype)
     if table is None:
         assert isinstance(data, SyntheticData)
-        return Servable(detail, (), (data.features,), dtype, raw=False)
-    if detail.encoder is None and table.features.dtype.kind != "f":
-        dtype = table.features.dtype.name
+        return Servable(detail, (), (data.features,), "float64", dtype, raw=False)
+    given = np.dtype(float) if detail.encoder else table.features.dtype
+    dtype = dtype if given.kind == "f" else given.name
     raw = experiment.model.loss is not None and not table.classes
-    return Servable(detail, table.classes, table.features.shape[1:], dtype, raw)
+    return Servable(detail, table.classes, table.features.shape[1:], given.name, dtype, raw)
 
 
 def reserve(run: StudyRun, trials: int, arm: str, setting: Setting) -> tuple[str, bool]:
@@ -63,8 +64,7 @@ def reserve(run: StudyRun, trials: int, arm: str, setting: Setting) -> tuple[str
 def _signature(model: Servable) -> ModelSignature:
     encoder, classes = model.detail.encoder, model.classes
     if encoder is None:
-        # MLflow refuses float64 for float32 and the reverse. It takes any numbers as objects.
-        inputs = Schema([TensorSpec(np.dtype(object), (-1, *model.shape))])
+        inputs = Schema([TensorSpec(np.dtype(model.given_dtype), (-1, *model.shape))])
     else:
         # Raw rows have whole numbers, `?` or None in columns of doubles, which MLflow refuses
         # unless a column may hold anything. The encoder checks them.
@@ -76,7 +76,7 @@ def _signature(model: Servable) -> ModelSignature:
 
 
 def write_model(parent: Parent, model_id: str, model: Servable) -> None:
-    detail, client = model.detail, MlflowClient(parent.uri)
+    detail, client = model.detail, client_for(parent.uri)
     needs = ["mlflow", "numpy", "pandas", *(["torch", "cloudpickle"] if detail.module else [])]
     with tempfile.TemporaryDirectory() as temporary, warnings.catch_warnings(action="ignore"):
         fit, saved = Path(temporary) / "fit", Path(temporary) / "model"

@@ -40,6 +40,14 @@ def impatient() -> Iterator[None]:
             os.environ.update({name: value} if value else {})
 
 
+def client_for(uri: str) -> MlflowClient:
+    """A quiet one: MLflow logs a database error with its traceback, and then raises it too."""
+    for name in ("mlflow", "alembic"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    logging.getLogger("mlflow.store.db.utils").setLevel(logging.CRITICAL)
+    return MlflowClient(uri)
+
+
 def machine_lock(name: str) -> FileLock:
     """Among this user's processes on this machine. MLflow has no lock of its own."""
     key = hashlib.sha256(f"{user()} {name}".encode()).hexdigest()[:20]
@@ -58,22 +66,20 @@ def _create_sqlite(path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with machine_lock(str(path)), tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         if not path.exists():
-            MlflowClient(f"{SQLITE}{folder}/new.db").search_experiments(max_results=1)
+            client_for(f"{SQLITE}{folder}/new.db").search_experiments(max_results=1)
             Path(shutil.copy(f"{folder}/new.db", f"{path}.new")).replace(path)
 
 
 class Store:
     def __init__(self, create: bool = False) -> None:
         """MLflow's own choice of store, with a file's path made absolute for the workers."""
-        logging.getLogger("mlflow").setLevel(os.environ["MLFLOW_LOGGING_LEVEL"])
-        logging.getLogger("alembic").setLevel(logging.ERROR)
         chosen = mlflow.is_tracking_uri_set()
         self.uri = mlflow.get_tracking_uri() if chosen else f"{SQLITE}mlflow.db"
         try:
             if self.uri.startswith(SQLITE):
                 self._use_file(create)
             with impatient():
-                self.client = MlflowClient(self.uri)
+                self.client = client_for(self.uri)
                 self.client.search_experiments(max_results=1)
         except STORE_ERRORS as error:
             raise self._refusal(error) from None

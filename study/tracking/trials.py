@@ -1,20 +1,18 @@
 """One child run for each trial. Writing one again, after an interruption, duplicates nothing."""
 
-import logging
 import math
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 import numpy as np
-from mlflow import MlflowClient
 from mlflow.entities import Metric, Param
 
 from study.records import Trial
 from study.regularizers import CONTROL
 from study.report.loss_plot import draw_losses
+from study.tracking.store import client_for
 
 CURVES = ("train_loss", "val_loss", "gap", "weight_norm")
 
@@ -48,14 +46,8 @@ class Child:
         return " ".join([*varied, f"{trial.arm} #{trial.number}", *values])
 
 
-@cache
-def _client(uri: str) -> MlflowClient:
-    logging.getLogger("alembic").setLevel(logging.ERROR)
-    return MlflowClient(uri)
-
-
 def write_trials(parent: Parent, children: Sequence[Child]) -> None:
-    client = _client(parent.uri)
+    client = client_for(parent.uri)
     with tempfile.TemporaryDirectory() as folder:
         plot = Path(folder) / "loss.png"
         for child in children:

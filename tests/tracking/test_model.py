@@ -118,12 +118,10 @@ def test_an_mlp_answers_in_the_targets_units(houses):
     assert result.arms["l2"].score.train_loss.mean == pytest.approx((error**2).mean() / 2, rel=2)
 
 
-def test_the_synthetic_model_takes_any_numbers():
-    model = loaded(study.train(strength=3, lr=0.003, set={"confirm.replicates": 2}, quiet=True))
-    assert model.predict(np.zeros((3, 200))) == pytest.approx([0.05] * 3, abs=0.12)
-    assert_allclose(
-        model.predict(np.ones((1, 200), np.float32)), model.predict(np.ones((1, 200), int))
-    )
+def test_the_synthetic_model_has_learned_something():
+    settings = {"data.train_rows": 400, "training.optimizer": "exact", "confirm.replicates": 2}
+    model = loaded(study.train(set=settings, quiet=True))
+    assert_allclose(model.predict(np.array([np.zeros(200), np.ones(200)])), [0.05, 2.05], atol=0.03)
 
 
 def test_a_dataset_of_integers_with_the_users_own_loss_and_split():
@@ -156,7 +154,8 @@ def test_a_dataset_of_integers_with_the_users_own_loss_and_split():
 
 def test_a_model_from_files_loads_without_them_and_without_regstudy(here):
     (here / "blocks.py").write_text(
-        "from torch import nn\nclass Net(nn.Linear):\n    def forward(self, x):\n        return super().forward(x.flatten(1))\n"
+        "from torch import nn\nclass Net(nn.Linear):\n"
+        "    def forward(self, x):\n        return super().forward(x.flatten(1))\n"
     )
     (here / "my_models.py").write_text(
         "from blocks import Net\ndef build():\n    return Net(64, 10)\n"
@@ -172,7 +171,8 @@ def test_a_model_from_files_loads_without_them_and_without_regstudy(here):
     script = (
         "import sys; sys.modules['study'] = None\n"
         "import mlflow.pyfunc; from sklearn.datasets import load_digits; d = load_digits()\n"
-        f"print((mlflow.pyfunc.load_model('{result.model_uri}').predict(d.images[:, None] / 16) == d.target).mean())"
+        f"model = mlflow.pyfunc.load_model('{result.model_uri}')\n"
+        "print((model.predict(d.images[:, None] / 16) == d.target).mean())"
     )
     done = subprocess.run(
         [sys.executable, "-c", script], env=environment(), capture_output=True, text=True

@@ -36,9 +36,7 @@ def test_what_a_study_logs(here):
     stored = {file.path for file in store.list_artifacts(result.run_id, "report")}
     assert stored == {f"report/{path.name}" for path in result.folder.iterdir()}
 
-    rows = pd.read_csv(result.folder / "trials.csv", float_precision="round_trip").set_index(
-        ["arm", "trial"]
-    )
+    rows = pd.read_csv(result.folder / "trials.csv").set_index(["arm", "trial"])
     children = [run for run in all_runs(store) if run.info.run_id != result.run_id]
     assert len(children) == len(rows) == 16
     assert set(rows.state) == {"complete", "diverged"}
