@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -154,6 +156,8 @@ def _fail(message: str, status: int) -> NoReturn:
 def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
+    # Otherwise Python spends over a second at exit, collecting what the libraries imported.
+    atexit.register(gc.freeze)
     try:
         arguments = project.arguments(sys.argv[1:])
         with cli.make_context("study", arguments) as context:

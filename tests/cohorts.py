@@ -1,5 +1,8 @@
 """Cohorts built by hand, and the plain torch loop that they are checked against."""
 
+import copy
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import nn
@@ -8,10 +11,11 @@ from study.config.loading import load, nested
 from study.data.replicate import Replicate
 from study.regularizers import REGULARIZERS
 from study.training.custom import Code, Custom
-from study.training.layers import Linear, Perceptron
+from study.training.linear import Linear
 from study.training.loop import Cohort, train
 from study.training.members import Members
 from study.training.outcome import checkpoints
+from study.training.perceptron import Perceptron
 from study.training.updates import schedule
 
 
@@ -91,14 +95,17 @@ def plain_loop(net, built, at, setting, loss=plain_loss):
         kind = torch.optim.Adam if training.optimizer == "adam" else torch.optim.AdamW
         optimizer = kind(groups, betas=training.betas)
     curves, step = [], 0
-    for _, batches in zip(range(training.epochs), built.epochs(), strict=False):
+    as_given = copy.copy(built)  # the same order of rows, without the model's preparation
+    stacked = torch.tensor(np.stack([r.x for r in built.members.replicates]))
+    as_given.train_rows = replace(built.train_rows, x=stacked)
+    for _, batches in zip(range(training.epochs), as_given.epochs(), strict=False):
         net.train()
         for x, y in batches:
             for group in optimizer.param_groups:
                 group["lr"] = setting["lr"] * schedule(training, len(batches), step)
             step += 1
             optimizer.zero_grad()
-            value = loss(net(x[at, :, : rows.x.shape[1]]), y[at])
+            value = loss(net(x[at]), y[at])
             (value + in_loss * strength / 2 * sum(w.square().sum() for w in weights)).backward()
             if training.clip_norm:
                 nn.utils.clip_grad_norm_(net.parameters(), training.clip_norm)

@@ -6,9 +6,10 @@ from study.config.data import SyntheticData
 from study.engine.requests import Request
 from study.theory.risk import split_risk
 from study.training.custom import Custom
-from study.training.layers import Linear, Perceptron
+from study.training.linear import Linear
 from study.training.loop import Cohort
 from study.training.outcome import Detail
+from study.training.perceptron import Perceptron
 from study.usercode import pickled
 
 

@@ -1,6 +1,7 @@
 """A worker's job: fit the members that a request names, by training or exactly, and score them."""
 
 import threading
+import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -19,11 +20,11 @@ from study.materials import Materials
 from study.regularizers import CONTROL, REGULARIZERS
 from study.theory.exact import Problem
 from study.training.custom import Code, Custom
-from study.training.layers import Linear, Perceptron
+from study.training.linear import Linear
 from study.training.loop import DIVERGENCE, Cohort, Watch, train
 from study.training.members import Members, Stacked
 from study.training.outcome import NORM, Outcome, checkpoints, joined
-from study.training.parameters import penalized_weights
+from study.training.perceptron import Perceptron
 
 # Thread counts and torch's generator belong to the process, and a Dask worker may have threads.
 _ONE_AT_A_TIME = threading.Lock()
@@ -40,7 +41,9 @@ def repeatable(training: Training) -> Iterator[None]:
         torch.random.fork_rng(gpus),
         torch.no_grad(),
         np.errstate(all="ignore"),
+        warnings.catch_warnings(),
     ):
+        warnings.filterwarnings("ignore", "There is a performance drop")  # vmap's, of an operator
         threads = torch.get_num_threads()
         torch.set_num_threads(training.threads)
         # Decayed weights pass through the subnormal numbers, which are many times slower.
@@ -55,7 +58,8 @@ def repeatable(training: Training) -> Iterator[None]:
 def fit_all(materials: Materials, requests: Sequence[Request]) -> list[Outcome]:
     """The requests share their replicates, and exact ones their decompositions too."""
     experiment = requests[0].experiment
-    with repeatable(experiment.training):
+    # Inference mode makes each small operation cheaper, but a custom model needs autograd.
+    with torch.inference_mode(experiment.model.kind != "custom"), repeatable(experiment.training):
         replicates = [materials.replicate(experiment, draw) for draw in requests[0].draws]
         if not experiment.training.exact:
             return [_trained(request, replicates, materials) for request in requests]
@@ -156,7 +160,7 @@ def _outcome(
     units = np.array([replicate.y_scale**2 for replicate in cohort.members.replicates])
     curves = measured.transpose(0, 1).double().numpy(force=True)
     curves[..., :NORM] *= units[:, None, None]
-    weights = penalized_weights(cohort.model.parameters)
+    weights = cohort.model.weights()
     sizes = torch.stack([weights.abs().sum(-1).double(), weights.count_nonzero(-1).double()], -1)
     return Outcome(
         curves=curves,

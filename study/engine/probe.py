@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 import torch
-from torch import nn
 
 from study.config.experiment import Experiment
 from study.data.replicate import Draw
@@ -17,18 +16,17 @@ from study.search.ranges import Weights
 from study.training.custom import Code, Custom
 from study.training.loop import Cohort
 from study.training.members import Members
-from study.training.parameters import penalized_weights
 
 # Stacking saves Python's overhead on each step. Past this much arithmetic a step (parameters ×
-# batch rows) that overhead no longer matters, and torch.func only adds its own.
-STACK_BELOW = 2**21
-# On a CPU, stacked versions of these are slower than one module at a time.
-_SLOW_STACKED = (nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.RNNBase, nn.MultiheadAttention)
+# batch rows), or this many input values a batch, that overhead no longer matters.
+STACK_BELOW_WORK, STACK_BELOW_INPUTS = 2**21, 2**15
 
 
 @contextmanager
-def _stepped(experiment: Experiment, materials: Materials, trials: int) -> Iterator[Custom]:
-    """The model, after it has given gradients and been scored on one batch."""
+def _stepped(
+    experiment: Experiment, materials: Materials, trials: int
+) -> Iterator[tuple[Custom, int]]:
+    """The model after it has trained and been scored on one batch, and that batch's size."""
     whole = materials.replicate(experiment, Draw("search"))
     rows = max(2, experiment.training.batch_size or 2)
     x, y = whole.x[:rows], whole.y[:rows]
@@ -40,13 +38,13 @@ def _stepped(experiment: Experiment, materials: Materials, trials: int) -> Itera
         cohort = Cohort(model, members)
         model.gradients(cohort.train_rows.x, cohort.train_rows.y)
         cohort.measure()
-        yield model
+        yield model, x.size
 
 
 def starting_weights(experiment: Experiment, materials: Materials) -> Weights:
     try:
-        with _stepped(experiment, materials, 1) as model:
-            weights = penalized_weights(model.parameters)
+        with _stepped(experiment, materials, 1) as (model, _):
+            weights = model.weights()
             parameters = sum(p.value.numel() for p in model.parameters)
     except BadInput:
         raise
@@ -64,16 +62,21 @@ def stacks(experiment: Experiment, materials: Materials) -> bool:
     if training.stacked is False:
         return False
     try:
-        with _stepped(experiment, materials, 2) as model:
-            slow = any(isinstance(layer, _SLOW_STACKED) for layer in model.net.modules())
+        with _stepped(experiment, materials, 2) as (_, inputs):
+            pass
     except (RuntimeError, ValueError, TypeError, AssertionError) as error:
         if training.stacked:
             raise BadInput(
                 f"training.stacked is true, but torch.func refuses the model: {error}"
             ) from None
         return False
-    small = parameters * (training.batch_size or 1) < STACK_BELOW
-    return bool(training.stacked) or training.device != "cpu" or (small and not slow)
+    small = (
+        parameters * (training.batch_size or 1) < STACK_BELOW_WORK and inputs < STACK_BELOW_INPUTS
+    )
+    # A pruned member of a stack trains on with the others, so pruning pays only one at a time.
+    return bool(
+        training.stacked or ((small or training.device != "cpu") and not experiment.search.prune)
+    )
 
 
 def check_device(device: str) -> None:

@@ -66,12 +66,13 @@ def write_trials(parent: Parent, children: Sequence[Child]) -> None:
             run_id = child.run_id
             if run_id is None:
                 run_id = client.create_run(parent.experiment_id, None, tags, child.name).info.run_id
+            # The plot goes first: MLflow reads the whole run back to find its artifact folder.
+            draw_losses(plot, child.epochs, child.curves[:, :2])
+            client.log_artifact(run_id, str(plot))
             metrics = _metrics(child, setting, parent.timestamp)
             client.log_batch(
                 run_id, metrics, [Param(*item) for item in params.items()], synchronous=True
             )
-            draw_losses(plot, child.epochs, child.curves[:, :2])
-            client.log_artifact(run_id, str(plot))
             client.set_terminated(run_id)
 
 

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from study import seeds
 from study.data.replicate import Replicate
 from study.errors import BadInput, suggestion
-from study.training.members import Dropout, Members
+from study.training.members import Dropout, Members, Stacked
 from study.training.parameters import Gradient, Parameter
 
 _DENSE = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
@@ -64,7 +64,7 @@ def decayed(module: nn.Module, members: Members) -> dict[str, bool]:
     return flags
 
 
-class Custom:
+class Custom(Stacked):
     """Seeds torch's global generator, from which the module takes its start and its dropout."""
 
     width = 2048
@@ -160,9 +160,6 @@ class Custom:
             return loss.mean()
 
         return self._each(mean_loss, x, training)
-
-    def prepare(self, x: Tensor) -> Tensor:
-        return x
 
     def gradients(self, x: Tensor, y: Tensor) -> Sequence[Gradient]:
         with torch.enable_grad():

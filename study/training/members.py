@@ -1,9 +1,9 @@
 """What a cohort is made of, and what the loop asks of a model."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
 
 import numpy as np
 import torch
@@ -14,7 +14,7 @@ from study.config.experiment import Experiment
 from study.data.replicate import Replicate
 from study.regularizers import Regularizer, Setting
 from study.training.losses import LogLoss, Loss, Squared
-from study.training.parameters import Gradient, Parameter
+from study.training.parameters import Gradient, Parameter, penalized_weights
 
 
 @dataclass
@@ -79,7 +79,7 @@ class Dropout:
         return None if rates is None else cls(members, rates(members.strengths))
 
 
-class Stacked(Protocol):
+class Stacked(ABC):
     """A model for every member. Inputs are [replicate, row, ...], targets [replicate, row, ...]."""
 
     parameters: list[Parameter]
@@ -88,12 +88,20 @@ class Stacked(Protocol):
 
     def prepare(self, x: Tensor) -> Tensor:
         """The inputs as the other methods take them."""
+        return x
 
+    def weights(self) -> Tensor:
+        """The penalized weights: [replicate, trial, weight]."""
+        return penalized_weights(self.parameters)
+
+    @abstractmethod
     def gradients(self, x: Tensor, y: Tensor) -> Sequence[Gradient]:
         """Of the mean loss in training mode, one for each parameter."""
 
+    @abstractmethod
     def outputs(self, x: Tensor) -> Tensor:
         """In evaluation mode: [replicate, trial, output, row]."""
 
+    @abstractmethod
     def losses(self, x: Tensor, y: Tensor) -> Tensor:
         """The mean loss in evaluation mode: [replicate, trial]."""

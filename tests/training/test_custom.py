@@ -25,6 +25,10 @@ def convolutional():
     return nn.Sequential(nn.Unflatten(1, (1, 5)), nn.Conv1d(1, 2, 3), nn.Flatten(), nn.Linear(6, 3))
 
 
+def wide():
+    return nn.Sequential(nn.Linear(5, 20_000), nn.Linear(20_000, 3))
+
+
 class Recurrent(nn.Module):
     def __init__(self):
         super().__init__()
@@ -115,7 +119,7 @@ def test_frozen_parameters_stay_out_of_the_cohort():
 
 
 @pytest.mark.parametrize(
-    ("factory", "stacked"), [(normed, True), (convolutional, False), (Branching, False)]
+    ("factory", "stacked"), [(normed, True), (wide, False), (Branching, False)]
 )
 def test_stacking_follows_from_the_model(factory, stacked):
     rows = replicate(1, rows=60, classes=3)

@@ -17,8 +17,8 @@ OPTIMIZERS = {
 }
 
 
-def assert_equals_plain_torch(classes=0, **overrides):
-    replicates = [replicate(seed, classes=classes) for seed in (1, 2)]
+def assert_equals_plain_torch(classes=0, features=5, **overrides):
+    replicates = [replicate(seed, features=features, classes=classes) for seed in (1, 2)]
     built = cohort("l2", SETTINGS, replicates, **overrides)
     nets = {at: as_module(built, *at) for at in np.ndindex(2, 3)}
     curves = trained(built)
@@ -50,6 +50,10 @@ def test_a_member_equals_a_plain_torch_loop(optimizer, form, model, batch):
 @pytest.mark.parametrize(
     "overrides",
     [
+        # With far more features than rows, SGD runs in the span of the rows.
+        {"features": 30, "training__batch_size": 1},
+        {"features": 30, "model__init_std": 0, "training__momentum": 0.5},
+        {"features": 40, "classes": 3, "training__clip_norm": 1},
         {"classes": 2},
         {"classes": 3},
         {"classes": 3, "training__batch_size": 1},

@@ -1,79 +1,15 @@
-"""The built-in models. Their gradients come from formulas and batched matrix products."""
+"""The multilayer perceptron, by batched matrix products."""
 
 import math
 from collections.abc import Callable, Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from study import seeds
-from study.training.members import Dropout, Members
-from study.training.parameters import Gradient, Parameter, Product
-
-
-def starting_layers(members: Members, widths: Sequence[int]) -> list[tuple[Tensor, Tensor]]:
-    """Each layer's weights [replicate, output, input] and bias [replicate, output]."""
-    model = members.experiment.model
-    streams = [seeds.stream(replicate.seed, "start") for replicate in members.replicates]
-    layers = []
-    for inputs, outputs in pairwise(widths):
-        if model.init_std is None:  # the range that nn.Linear uses
-            bound = max(inputs, 1) ** -0.5
-            weights = [stream.uniform(-bound, bound, (outputs, inputs)) for stream in streams]
-        else:
-            weights = [stream.normal(0, model.init_std, (outputs, inputs)) for stream in streams]
-        bias = [stream.normal(0, model.bias_init_std, outputs) for stream in streams]
-        layers.append((members.tensor(weights), members.tensor(bias)))
-    return layers
-
-
-class Formulas:
-    def __init__(self, members: Members) -> None:
-        self.shape, self.loss, self.dropout = members.shape, members.loss, Dropout.of(members)
-        self.buffers: list[Tensor] = []
-
-    def outputs(self, x: Tensor) -> Tensor:
-        raise NotImplementedError
-
-    def losses(self, x: Tensor, y: Tensor) -> Tensor:
-        return self.loss.mean(self.outputs(x), y.view(len(y), 1, 1, -1))
-
-
-class Linear(Formulas):
-    """ŷ = W·x + b. The bias is the weight of a last input that is always 1."""
-
-    def __init__(self, members: Members) -> None:
-        super().__init__(members)
-        replicate = members.replicates[0]
-        features, self.width = replicate.x.shape[1], replicate.outputs
-        ((weights, bias),) = starting_layers(members, (features, self.width))
-        self.start = weights
-        flags = np.append(replicate.penalized, members.experiment.training.decay_bias)
-        penalized = torch.from_numpy(np.tile(flags, self.width))
-        parameter = Parameter(torch.cat([weights, bias[..., None]], -1), self.shape[1], penalized)
-        self.parameters = [parameter]
-        self.matrices = parameter.value.view(*self.shape, self.width, features + 1)
-        self._never_dropped = [*replicate.exempt, features]
-        self._rows = self.matrices.flatten(1, 2)
-
-    def prepare(self, x: Tensor) -> Tensor:
-        return nn.functional.pad(x, (0, 1), value=1)
-
-    def outputs(self, x: Tensor) -> Tensor:
-        return torch.bmm(self._rows, x.mT).view(*self.shape, self.width, -1)
-
-    def gradients(self, x: Tensor, y: Tensor) -> Sequence[Gradient]:
-        y = y.view(len(y), 1, 1, -1)
-        if self.dropout is None:
-            return (Product(self.loss.slopes(self.outputs(x), y), x),)
-        mask = self.dropout.mask(x.shape[2], x.shape[1])
-        mask[:, :, self._never_dropped] = 1
-        inputs = mask.mul_(x.mT[:, None])
-        slopes = self.loss.slopes(self.matrices @ inputs, y) / x.shape[1]
-        return ((slopes @ inputs.mT).flatten(2),)
+from study.training.formulas import Formulas, starting_layers
+from study.training.members import Members
+from study.training.parameters import Gradient, Parameter
 
 
 class Activation(NamedTuple):
@@ -114,9 +50,8 @@ class Perceptron(Formulas):
             self.layers.append(
                 (weights.value.view(-1, outputs, inputs), bias.value.view(-1, outputs, 1))
             )
-
-    def prepare(self, x: Tensor) -> Tensor:
-        return x
+        # Reused, since a wide layer's gradient takes longer to allocate than to compute.
+        self._gradients = [torch.empty_like(p.value) for p in self.parameters]
 
     def _forward(self, x: Tensor, tape: list[tuple[Tensor, Tensor]] | None) -> Tensor:
         """In training mode, `tape` gets each hidden layer's output and derivative."""
@@ -147,13 +82,19 @@ class Perceptron(Formulas):
         rows = x.shape[1]
         slopes = self.loss.slopes(self._forward(x, tape), y.view(len(y), 1, 1, -1))
         slopes = slopes.flatten(0, 1).div_(rows)
-        backwards = []
-        for (weights, _), (h, derivative) in zip(self.layers[:0:-1], tape[::-1], strict=True):
-            backwards += [slopes.sum(-1), torch.bmm(slopes, h.mT)]
+        for depth in reversed(range(len(self.layers))):
+            weights, (of_weights, of_bias) = self.layers[depth][0], self._gradients[2 * depth :][:2]
+            torch.sum(slopes, -1, out=of_bias.flatten(0, 1))
+            if depth == 0:
+                torch.bmm(
+                    slopes.view(len(x), -1, rows), x, out=of_weights.view(len(x), -1, x.shape[2])
+                )
+                break
+            h, derivative = tape[depth - 1]
+            torch.bmm(slopes, h.mT, out=of_weights.view(weights.shape))
             back = weights.mT * slopes if weights.shape[1] == 1 else torch.bmm(weights.mT, slopes)
             slopes = back.mul_(derivative)
-        backwards += [slopes.sum(-1), torch.bmm(slopes.view(len(x), -1, rows), x)]
-        return [gradient.view(*self.shape, -1) for gradient in reversed(backwards)]
+        return self._gradients
 
     def module(self) -> nn.Module:
         """The first member, as plain torch layers."""

@@ -1,0 +1,33 @@
+"""Reruns the benchmarks, and prints the table in docs/speed.md. Leave the machine idle meanwhile.
+
+python -m experiments.benchmarks [NAME ...]
+"""
+
+import sys
+
+import optuna
+import torch
+from threadpoolctl import threadpool_limits
+
+from experiments.benchmarks import scale, searching, solving, studies, training
+from experiments.benchmarks.measuring import row
+
+BENCHMARKS = {
+    benchmark.__name__: benchmark
+    for benchmark in (
+        *(studies.trials, studies.whole, training.linear, training.networks),
+        *(searching.efficiency, searching.digits, solving.exact),
+        *(scale.experiments, scale.tables, scale.many_trials),
+    )
+}
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():
+        sys.exit(f"No benchmark {', '.join(unknown)}. Choose from: {', '.join(BENCHMARKS)}")
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    threadpool_limits(1, "blas")
+    torch.set_num_threads(1)
+    row("Work", "regstudy", "Peer", "Its cost", "Speed-up", "Target")
+    row(*["---"] * 6)
+    for name in sys.argv[1:] or BENCHMARKS:
+        BENCHMARKS[name]()

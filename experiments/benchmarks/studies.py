@@ -1,0 +1,65 @@
+"""The default study, with all its tracking, against `peers.py`."""
+
+import sys
+from pathlib import Path
+
+from experiments.benchmarks.measuring import (
+    ROOT,
+    STUDY,
+    Cost,
+    command_cost,
+    compared,
+    medians,
+    peak_gigabytes,
+    row,
+)
+
+PEERS = [sys.executable, Path(__file__).with_name("peers.py")]
+
+
+def _per_trial(command: list, few: int, many: int, arms: int = 1):
+    """The cost of one more trial: a long run less a short one, so without the start-up."""
+
+    def cost() -> Cost:
+        short, long = (command_cost(*command, "--trials", trials) for trials in (few, many))
+        return (long - short) / ((many - few) * arms)
+
+    return cost
+
+
+def trials() -> None:
+    ours, single, careful, recipe, single_recipe = medians(
+        [
+            _per_trial([*STUDY, "run"], 16, 272, arms=2),
+            _per_trial([*STUDY, "run", "--set", "search.replicates=1"], 16, 272, arms=2),
+            _per_trial([*PEERS, "careful"], 1, 257),
+            _per_trial([*PEERS, "recipe"], 1, 5),
+            _per_trial([*PEERS, "recipe", "--replicates", 1], 1, 21),
+        ]
+    )
+    compared("A trial of the default study", ours, "`careful`", careful, "2×")
+    compared("The same", ours, "`recipe`", recipe, "150×")
+    compared("The same with one replicate", single, "`recipe`", single_recipe, "25×")
+
+
+def whole() -> None:
+    ways = {
+        "`study run`": [*STUDY, "run"],
+        "`study.run()`": [sys.executable, "-c", "import study; study.run()"],
+        "`mlflow run`": [sys.executable, "-m", "mlflow", "run", ROOT, "--env-manager", "local"],
+    }
+    commands = [[*PEERS, "floor", "--trials", 128], *ways.values()]
+    floor, *costs = medians(
+        [lambda command=command: command_cost(*command) for command in commands]
+    )
+    for name, cost in zip(ways, costs, strict=True):
+        target = "0.57×" if name == "`study run`" else ""
+        compared(f"The whole default study, by {name}", cost, "`floor`, 128 trials", floor, target)
+    row(
+        "Peak memory of the default `study run`",
+        f"{peak_gigabytes(*STUDY, 'run'):.2f} GB",
+        "",
+        "",
+        "",
+        "1.5 GB",
+    )
