@@ -62,8 +62,7 @@ class StudyRun:
 
     @property
     def as_parent(self) -> Parent:
-        info = self.run.info
-        return Parent(self.store.uri, info.experiment_id, self.id, user(), info.start_time)
+        return Parent(self.store.uri, self.run.info.experiment_id, self.id, user())
 
     def describe(self, manifest: Manifest) -> None:
         """Stores the manifest once, and its settings as params where `mlflow run` left room."""

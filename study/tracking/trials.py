@@ -23,8 +23,6 @@ class Parent:
     experiment_id: str
     run_id: str
     user: str
-    # Every metric point has this time: MLflow ignores a point that it already holds.
-    timestamp: int
 
 
 @dataclass(frozen=True)
@@ -63,13 +61,18 @@ def write_trials(parent: Parent, children: Sequence[Child]) -> None:
                 "trial": str(trial.number),
                 "state": trial.state,
             } | ({"case": str(child.case)} if child.varied else {})
-            run_id = child.run_id
-            if run_id is None:
-                run_id = client.create_run(parent.experiment_id, None, tags, child.name).info.run_id
+            run = (
+                client.get_run(child.run_id)
+                if child.run_id
+                else client.create_run(parent.experiment_id, None, tags, child.name)
+            )
+            run_id = run.info.run_id
             # The plot goes first: MLflow reads the whole run back to find its artifact folder.
             draw_losses(plot, child.epochs, child.curves[:, :2])
             client.log_artifact(run_id, str(plot))
-            metrics = _metrics(child, setting, parent.timestamp)
+            # Points carry their run's start time. MLflow ignores a point that it already holds,
+            # and its index is ordered by time, so a run's points land side by side.
+            metrics = _metrics(child, setting, run.info.start_time)
             client.log_batch(
                 run_id, metrics, [Param(*item) for item in params.items()], synchronous=True
             )
