@@ -11,6 +11,7 @@ import torch
 from torch import nn
 
 from experiments.benchmarks.measuring import planned, prepared, row
+from study import seeds
 from study.data.replicate import Draw, draws
 from study.engine.executors import local_pool
 from study.engine.lab import Lab
@@ -65,6 +66,7 @@ def efficiency() -> None:
 
 def _plain_digits(experiment, rows, factory, setting: dict) -> float:
     """One trial as a script would train it, with the validation loss of each epoch."""
+    torch.manual_seed(seeds.derived(rows.seed, "start"))  # both sides start from the same weights
     training, net = experiment.training, factory()
     x, x_held = (torch.tensor(part, dtype=torch.float32) for part in (rows.x, rows.x_held))
     y, y_held = torch.tensor(rows.y), torch.tensor(rows.y_held)
@@ -86,7 +88,7 @@ def _plain_digits(experiment, rows, factory, setting: dict) -> float:
         with torch.no_grad():
             nn.functional.cross_entropy(net(x), y).item()
             loss = nn.functional.cross_entropy(net(x_held), y_held).item()
-    return loss
+    return loss if math.isfinite(loss) else math.inf
 
 
 def _digits_race(seed: int, trials: int = 32) -> tuple[float, float]:
@@ -106,7 +108,6 @@ def _digits_race(seed: int, trials: int = 32) -> tuple[float, float]:
         start = time.perf_counter()
         rounds.run(lab, [Search(contender)], keep)
     torch.set_num_threads(2)  # a serial script has both cores too
-    torch.manual_seed(seed)
     rows, factory = materials.replicate(experiment, Draw("search")), materials.functions()[0]
     _plain_digits(experiment, rows, factory, {"lambda": 1.0, "lr": 0.01})
     study, start = (
