@@ -88,12 +88,18 @@ def _row_deviations(details: Sequence[Detail], diverged: np.ndarray) -> list[np.
 def _confirmed(plan: Plan, choice: Choice, outcome: Outcome) -> Confirmed:
     design, training = plan.design, choice.contender.experiment.training
     final, diverged, details = outcome.final[0], outcome.diverged[0], list(outcome.details[0])
-    overlap = design.test_rows / design.train_rows if design.scheme == "nested" else 0.0
+    # A cap on the training rows does not make the folds overlap more.
+    others = (
+        design.train_rows if design.folds == "forward" else design.final_rows - design.test_rows
+    )
+    overlap = design.test_rows / others if design.scheme == "nested" else 0.0
     rows = _row_deviations(details, diverged)
 
     def loss(part: int) -> Sample:
         own = tuple(values * (at == part) for at, values in enumerate(rows))
-        return Sample(np.where(diverged, outcome.ceiling[0], final[:, part]), overlap, own)
+        return Sample(
+            np.where(diverged, outcome.ceiling[0], final[:, part]), overlap, own, not training.exact
+        )
 
     def band(part: int) -> Band:
         curves = _capped(

@@ -12,9 +12,9 @@ from study import seeds
 from study.records import Change, Estimate
 
 LEVEL = 0.95
-# Folds' models have fewer rows and other strengths than the final one, so folds cannot resolve a
-# difference below about this share of the loss. Without it, a few folds among ties would decide.
-FOLD_RESOLUTION = 0.01
+# Some differences below this share of the loss are not the regularizer's: two searches end at
+# slightly different rates, and folds' models have other strengths than the final one.
+RESOLUTION = 0.01
 _FEW = 10  # fewer values than this say too little about their own shape
 _MOST = 500
 _DRAWS = 10_000
@@ -65,22 +65,21 @@ class Sample:
     # On a fixed test set, replicates are only seeds. The choice of rows adds to their spread:
     # `deviations` of the training blocks and of the held-out blocks.
     rows: tuple[np.ndarray, ...] = ()
-    slack: float = 0.0  # added to both sides
+    trained: bool = False  # by gradient steps, at a tuned rate
 
     def __sub__(self, other: Sample) -> Sample:
         rows = tuple(own - theirs for own, theirs in zip(self.rows, other.rows, strict=True))
-        smaller = min(abs(self.values.mean()), abs(other.values.mean()))
-        slack = FOLD_RESOLUTION * smaller if self.overlap else 0.0
-        return Sample(self.values - other.values, self.overlap, rows, slack)
+        return Sample(self.values - other.values, self.overlap, rows)
 
-    def estimate(self, level: float = LEVEL, floor: float = -np.inf) -> Estimate:
+    def estimate(self, level: float = LEVEL, floor: float = -np.inf, slack: float = 0) -> Estimate:
+        """`slack` is added on both sides."""
         mean = float(self.values.mean())
         sources = [margins(part, level) for part in self.rows if len(part) > 1]
         if len(self.values) > 1:
             sources.append(margins(self.values, level, self.overlap))
-        if not sources:
+        if not sources or any(len(part) < 2 for part in self.rows):
             return Estimate(mean=mean, low=None, high=None)
-        below, above = np.linalg.norm(sources, axis=0) + self.slack
+        below, above = np.linalg.norm(sources, axis=0) + slack
         return Estimate(mean=mean, low=max(mean - below, floor), high=mean + above)
 
     def size(self) -> Estimate:
@@ -91,11 +90,13 @@ class Sample:
 def change(first: Sample, second: Sample, comparisons: int = 1) -> Change:
     """First minus second, with Bonferroni's adjustment for the number of comparisons."""
     difference = first - second
-    adjusted = difference.estimate(1 - (1 - LEVEL) / comparisons)
+    smaller = min(abs(first.values.mean()), abs(second.values.mean()))
+    slack = RESOLUTION * smaller if first.overlap or first.trained or second.trained else 0
+    adjusted = difference.estimate(1 - (1 - LEVEL) / comparisons, slack=slack)
     helps = adjusted.high is not None and adjusted.high < 0
     hurts = adjusted.low is not None and adjusted.low > 0
     return Change(
-        estimate=difference.estimate(),
+        estimate=difference.estimate(slack=slack),
         adjusted=adjusted,
         median=float(np.median(difference.values)),
         win_rate=float((difference.values < 0).mean()),

@@ -12,9 +12,10 @@ from study.engine.lab import Lab
 from study.errors import BadInput, StudyError, redacted
 from study.materials import Materials
 from study.options import Options
-from study.planning import plan, resolve
+from study.planning import plan
 from study.provenance import provenance
 from study.records import Manifest, Record
+from study.resolving import resolve
 from study.result import Result
 from study.runner import Study
 from study.terminal import Display

@@ -13,6 +13,7 @@ from study.config.experiment import Experiment
 from study.data import synthetic
 from study.data.replicate import Draw, Replicate
 from study.errors import BadInput
+from study.fingerprint import fingerprint
 from study.provenance import digest
 
 if TYPE_CHECKING:
@@ -33,15 +34,27 @@ class Supplied:
 
 
 @dataclass(frozen=True)
+class UserCode:
+    factory: Function
+    loss: Function | None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For a worker, which cannot import the user's files."""
+        return _unpickled, (usercode.pickled((self.factory, self.loss)),)
+
+    @property
+    def digest(self) -> str:
+        return digest(fingerprint((self.factory, self.loss)))
+
+
+def _unpickled(functions: bytes) -> UserCode:
+    return UserCode(*pickle.loads(functions))
+
+
+@dataclass(frozen=True)
 class Materials:
     table: Table | None = None
-    code: bytes | None = None  # the factory and the loss, pickled
-    code_digest: str | None = None
-
-    def functions(self) -> tuple[Function, Function | None]:
-        assert self.code is not None
-        factory, loss = pickle.loads(self.code)
-        return factory, loss
+    code: UserCode | None = None
 
     def replicate(self, experiment: Experiment, draw: Draw) -> Replicate:
         if isinstance(experiment.data, SyntheticData):
@@ -67,7 +80,7 @@ def gather(experiment: Experiment, supplied: Supplied) -> Materials:
     factory = supplied.model or usercode.load("model.factory", model.factory)
     loss = supplied.loss or (usercode.load("model.loss", model.loss) if model.loss else None)
     try:
-        code = usercode.pickled((factory, loss))
+        pickle.dumps(code := UserCode(factory, loss))
     except (pickle.PicklingError, TypeError) as error:
         raise BadInput(f"The model's code cannot be sent to workers: {error}") from error
-    return Materials(table, code, digest(usercode.fingerprint((factory, loss))))
+    return Materials(table, code)

@@ -1,4 +1,4 @@
-"""Settles what depends on the data, and lays out each comparison, before anything is stored."""
+"""Lays out each comparison, before anything is stored: its arms, references and design."""
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -18,8 +18,6 @@ from study.search.rounds import Contender
 from study.theory.exact import subset_is_exact
 
 MAX_PARAMETERS = 200_000_000
-# Below these numbers of rows a test set would be too small to trust, and nesting is affordable.
-NESTED_BELOW = {"exact": 5_000, "trained": 1_000}
 # Exact solutions shown beside the arms: reference → (the arm it solves, the arms that call for it).
 EXACT_REFERENCES = {
     "least_squares": (CONTROL, None),
@@ -45,57 +43,6 @@ class Plan:
         """The confirmation folds inside which the search runs again."""
         nested = self.design.scheme == "nested"
         return range((self.experiment.confirm.replicates or 1) if nested else 0)
-
-
-def resolve(experiment: Experiment, materials: Materials) -> Experiment:
-    """The experiment with a value for each setting that was left to the data."""
-    training, search, confirm = experiment.training, experiment.search, experiment.confirm
-    if training.device != "cpu":
-        from study.engine.probe import check_device
-
-        check_device(training.device)
-    table, custom = materials.table, experiment.model.kind == "custom"
-    rows = (experiment.data.train_rows or 0) if table is None else int((table.part == 0).sum())
-    own_split = table is not None and bool(table.part.any())
-    if own_split and confirm.scheme == "nested":
-        raise BadInput(
-            "confirm.scheme: nested cannot use your validation or test rows. Use test_set."
-        )
-    small = rows < NESTED_BELOW["exact" if training.exact else "trained"]
-    scheme = confirm.scheme or ("nested" if small and not (own_split or custom) else "test_set")
-    seeds, folds = 1 if training.exact else 5, getattr(experiment.data, "folds", 5)
-    in_time = table is not None and table.times is not None
-    repeats = 1 if in_time and rows < 100 else 3 if training.exact and not in_time else 2
-    own_validation = table is not None and bool((table.part == 1).any())
-    # On a few hundred rows, the choice of a strength depends on how the folds happened to fall.
-    search_folds = (
-        1
-        if own_validation
-        else 2 * folds
-        if training.exact and rows < 500 and not in_time
-        else folds
-    )
-    resolved = changed(
-        experiment,
-        training=changed(training, batch_size=training.batch_size or _batch_size(rows)),
-        search=changed(search, replicates=search.replicates or search_folds),
-        confirm=changed(
-            confirm,
-            scheme=scheme,
-            replicates=confirm.replicates or (folds * repeats if scheme == "nested" else seeds),
-        ),
-    )
-    stacked = training.stacked
-    if custom:
-        from study.engine.probe import stacks
-
-        stacked = stacks(resolved, materials)
-    return changed(resolved, training=changed(resolved.training, stacked=stacked is not False))
-
-
-def _batch_size(rows: int) -> int:
-    """32, and on large tables whatever power of two makes about 64 steps an epoch."""
-    return min(1024, max(32, 1 << (rows // 64).bit_length()))
 
 
 def plan(experiment: Experiment, materials: Materials) -> Plan:

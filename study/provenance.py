@@ -89,7 +89,7 @@ def provenance(experiment: Experiment, materials: Materials) -> Provenance:
         git_commit=_git_commit(),
         code_digest=code_digest(),
         data_digest=digest(drawn if materials.table is None else _table_parts(materials.table)),
-        model_digest=materials.code_digest,
+        model_digest=materials.code.digest if materials.code else None,
     )
 
 

@@ -1,16 +1,14 @@
-"""The user's model factory and loss: loading them, sending them to workers, and their digest."""
+"""The user's model factory and loss: loading them, and pickling them for workers and the store."""
 
-import functools
 import importlib
 import importlib.util
-import inspect
 import io
 import site
 import sys
 import sysconfig
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -72,7 +70,7 @@ def _from_file(path: Path) -> ModuleType:
     return module
 
 
-def _is_users(module: ModuleType | None) -> bool:
+def is_users(module: ModuleType | None) -> bool:
     """Neither the standard library nor an installed package."""
     if module is None or module.__name__.startswith(("__main__", "regstudy_user_")):
         return True
@@ -88,15 +86,17 @@ class _ByValue(cloudpickle.Pickler):  # type: ignore[misc]
         self.copied: set[ModuleType] = set()
 
     def reducer_override(self, value: Any) -> Any:
-        home = _home(value)
-        registered = home is None or home.__name__ in cloudpickle.list_registry_pickle_by_value()
-        if home is not None and not registered and _is_users(home):
-            cloudpickle.register_pickle_by_value(home)
-            self.copied.add(home)
+        module = home(value)
+        registered = (
+            module is None or module.__name__ in cloudpickle.list_registry_pickle_by_value()
+        )
+        if module is not None and not registered and is_users(module):
+            cloudpickle.register_pickle_by_value(module)
+            self.copied.add(module)
         return super().reducer_override(value)
 
 
-def _home(value: Any) -> ModuleType | None:
+def home(value: Any) -> ModuleType | None:
     if isinstance(value, ModuleType):
         return sys.modules.get(value.__name__)
     return sys.modules.get(value.__module__) if isinstance(value, type | FunctionType) else None
@@ -110,62 +110,3 @@ def pickled(value: Any) -> bytes:
         for module in pickler.copied:
             cloudpickle.unregister_pickle_by_value(module)
     return file.getvalue()
-
-
-def fingerprint(value: Any, seen: set[int] | None = None) -> Iterator[str]:
-    """The source of a function, and of the user's functions, classes and constants that it uses."""
-    seen = set() if seen is None else seen
-    if isinstance(value, str | int | float | None):
-        yield repr(value)
-    elif id(value) not in seen:
-        seen.add(id(value))
-        if isinstance(value, type | FunctionType):
-            yield _source(value) if _is_users(_home(value)) else value.__qualname__
-        for part in _parts(value):
-            yield from fingerprint(part, seen)
-
-
-def _source(value: type | FunctionType) -> str:
-    if isinstance(value, type):
-        return value.__name__
-    try:
-        # A lambda's "source" is the whole line that it stands in.
-        if value.__name__ != "<lambda>":
-            return inspect.cleandoc(inspect.getsource(value))
-    except OSError:  # typed at a prompt
-        pass
-    return repr(
-        [
-            (code.co_code, code.co_names, [c for c in code.co_consts if not inspect.iscode(c)])
-            for code in _codes(value.__code__)
-        ]
-    )
-
-
-def _codes(code: CodeType) -> list[CodeType]:
-    return [code, *(inner for c in code.co_consts if inspect.iscode(c) for inner in _codes(c))]
-
-
-def _parts(value: Any) -> list[Any]:
-    if isinstance(value, list | tuple):
-        return list(value)
-    if isinstance(value, dict):
-        return [*value, *value.values()]
-    if isinstance(value, functools.partial):
-        return [value.func, value.args, value.keywords]
-    if isinstance(value, ModuleType):
-        return []
-    if not isinstance(value, type | FunctionType):  # an instance, such as a loss module
-        fields = getattr(value, "__dict__", {})
-        return [type(value), *(v for k, v in fields.items() if k[0] != "_" and k != "training")]
-    if not _is_users(_home(value)):
-        return []
-    if isinstance(value, type):
-        own = [v for k, v in vars(value).items() if isinstance(v, FunctionType) or k[0] != "_"]
-        return [*value.__bases__, *own]
-    names = [name for code in _codes(value.__code__) for name in code.co_names]
-    used = [value.__globals__[name] for name in names if name in value.__globals__]
-    modules = [vars(m) for m in used if isinstance(m, ModuleType) and _is_users(m)]
-    used += [module[name] for module in modules for name in names if name in module]
-    cells = [cell.cell_contents for cell in value.__closure__ or ()]
-    return [*used, *cells, *(value.__defaults__ or ())]

@@ -9,8 +9,9 @@ from torch import nn
 
 from study.config.loading import load, nested
 from study.data.replicate import Replicate
+from study.materials import UserCode
 from study.regularizers import REGULARIZERS
-from study.training.custom import Code, Custom
+from study.training.custom import Custom
 from study.training.linear import Linear
 from study.training.loop import Cohort, train
 from study.training.members import Members
@@ -36,7 +37,7 @@ def cohort(arm, settings, replicates, factory=None, loss=None, **overrides):
     experiment = load(None, *(nested(*item) for item in given.items()))
     members = Members(experiment, REGULARIZERS[arm], settings, replicates)
     if factory:
-        return Cohort(Custom(members, Code(factory, loss)), members)
+        return Cohort(Custom(members, UserCode(factory, loss)), members)
     return Cohort({"linear": Linear, "mlp": Perceptron}[experiment.model.kind](members), members)
 
 

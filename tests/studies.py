@@ -13,9 +13,10 @@ from study.config.loading import cases
 from study.config.sweeps import lead_case, varied_values
 from study.engine.executors import Inline, Pool
 from study.engine.lab import Lab
-from study.planning import plan, resolve
+from study.planning import plan
 from study.provenance import provenance
 from study.records import Record
+from study.resolving import resolve
 from study.search import rounds
 from study.search.rounds import Search
 

@@ -135,6 +135,18 @@ def test_a_regularizer_that_hurts_is_called_so():
     )
 
 
+def test_an_arm_that_does_nothing_has_no_clear_effect():
+    settings = {
+        "search.ranges.lambda": "1e-12,1e-11",
+        "search.replicates": 4,
+        "training.epochs": 10,
+    }
+    assert (
+        unstored(None, settings, trials=16).main.arms["l2"].against_control.verdict
+        == "no_clear_effect"
+    )
+
+
 def test_diverged_confirmation_replicates_are_counted_and_kept():
     settings = {
         "search.ranges.lr": 0.0085,

@@ -82,8 +82,12 @@ def test_time_runs_forward():
     table = frame().assign(day=np.random.default_rng(1).permutation(120) // 2)
     for train, held in every_split(*splits_of(table, {"data.time": "day"})):
         assert table.day[train].max() < table.day[held].min()
+    assert (
+        unstored(None, {"data.time": "site"}, data=table, target="y").experiment.confirm.replicates
+        == 3
+    )
     with pytest.raises(BadInput, match="too few distinct values"):
-        unstored(None, {"data.time": "site"}, data=table, target="y")
+        unstored(None, {"data.time": "site"}, data=table.assign(site=table.site % 3), target="y")
 
 
 def test_classes_are_stratified():
@@ -118,6 +122,44 @@ def test_exempt_columns_survive_any_penalty_and_selections_are_counted():
     arm = pinned(frame(), "y", "l1", settings).arms["l1"]
     assert arm.selected == {"a": 1, "c": 1}
     assert {c.feature for c in arm.coefficients if c.weight} == {"(intercept)", "a", "c"}
+
+
+def test_one_held_out_group_gives_no_interval_and_a_shared_one_is_noted():
+    test = frame(30, seed=1).assign(site=3)
+    record = unstored(
+        None, {"search.trials": 16, "data.group": "site"}, data=frame(), target="y", test=test
+    )
+    change = record.main.arms["l2"].against_control
+    assert (change.estimate.low, change.verdict) == (None, "no_clear_effect")
+    assert any("shares groups" in note for note in record.description.notes)
+
+
+def test_a_few_groups_are_each_held_out_once():
+    table = frame().assign(site=np.arange(120) % 4)
+    splits, experiment = splits_of(table, {"data.group": "site"})
+    held = [
+        set(table.site[splits.rows(draw)[1]])
+        for draw in draws("confirm", experiment.confirm.replicates)
+    ]
+    assert sorted(map(list, held)) == [[0], [1], [2], [3]]
+
+
+@pytest.mark.parametrize("unit", [1e-25, 1e20])
+def test_gradient_training_works_in_any_units(unit):
+    table = frame().assign(y=lambda table: table.y * unit)
+    settings = {
+        "training.optimizer": "sgd",
+        "search.replicates": 2,
+        "confirm.replicates": 2,
+        "search.trials": 16,
+    }
+    assert (
+        0.75
+        < unstored(None, settings, data=table, target="y", arms="l2")
+        .main.arms["l2"]
+        .score.quality["r2"]
+        < 0.97
+    )
 
 
 def test_pure_noise_does_not_beat_the_mean():

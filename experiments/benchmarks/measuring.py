@@ -18,7 +18,8 @@ from study.config.loading import load, nested
 from study.engine.executors import Inline, Pool
 from study.engine.lab import Lab
 from study.materials import Materials, Supplied, gather
-from study.planning import Plan, plan, resolve
+from study.planning import Plan, plan
+from study.resolving import resolve
 
 ROOT = Path(__file__).parents[2]
 STUDY = [sys.executable, "-m", "study"]

@@ -108,7 +108,7 @@ def _digits_race(seed: int, trials: int = 32) -> tuple[float, float]:
         start = time.perf_counter()
         rounds.run(lab, [Search(contender)], keep)
     torch.set_num_threads(2)  # a serial script has both cores too
-    rows, factory = materials.replicate(experiment, Draw("search")), materials.functions()[0]
+    rows, factory = materials.replicate(experiment, Draw("search")), materials.code.factory
     _plain_digits(experiment, rows, factory, {"lambda": 1.0, "lr": 0.01})
     study, start = (
         optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed)),

@@ -85,7 +85,7 @@ def _data(experiment: Experiment) -> Iterator[str]:
             yield f"data.nonzero ({data.nonzero}) is above data.features ({data.features})."
         if data.noise == 0 and 0 in (data.weight, data.nonzero):
             yield "With no noise and no signal the target is constant. Raise data.noise."
-        if scheme != "fresh":
+        if scheme not in ("fresh", None):
             yield "Synthetic data is confirmed on new draws: confirm.scheme must be fresh."
         return
     if scheme == "fresh":
@@ -106,6 +106,15 @@ def _model(experiment: Experiment) -> Iterator[str]:
         yield f"training.momentum is for sgd, not {training.optimizer}. Adam has training.betas."
     if training.warmup_epochs >= training.epochs:
         yield "training.warmup_epochs must be below training.epochs."
+    varied = experiment.vary.setting if experiment.vary else ""
+    if varied in ("model.widths", "model.activation") and model.kind != "mlp":
+        yield f"vary: {varied} changes nothing unless model.kind is mlp."
+    if (
+        training.exact
+        and varied.startswith(("model.", "training."))
+        and varied != "training.optimizer"
+    ):
+        yield f"vary: {varied} changes nothing when training.optimizer is exact."
     for key in ("factory", "loss", "decay_mask"):
         if getattr(model, key) and model.kind != "custom":
             yield f"model.{key} needs model.kind: custom, not {model.kind}."

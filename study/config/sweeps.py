@@ -30,4 +30,6 @@ def lead_case(experiment: Experiment) -> int:
         return 0
     values = _own_values(experiment, experiment.vary.setting)
     own = lookup(experiment.model_dump(), experiment.vary.setting)
+    if own is None and experiment.vary.setting == "data.train_rows":  # a table: the nearest to all
+        own = max(value or 0 for value in values if isinstance(value, int | None))
     return values.index(own) if own in values else 0

@@ -100,8 +100,8 @@ class Splits:
     def _forward(self, rows: np.ndarray, times: np.ndarray, number: int, count: int) -> Split:
         """The later half of the times is scored in `count` stretches, each from all before it."""
         moments = np.unique(times)
-        stretch = len(moments) // max(2 * count, self.data.folds)
-        if not stretch:
+        stretch = max(1, len(moments) // max(2 * count, self.data.folds))
+        if len(moments) <= max(count, 2):
             raise BadInput(
                 f"data.time has too few distinct values ({len(moments)} in one split) for {count} "
                 "folds forward in time. Lower search.replicates, confirm.replicates or data.folds."

@@ -87,12 +87,14 @@ def load_table(
         notes.append("Read numbers with a decimal comma (data.decimal).")
     notes += _duplicates(features, target.values)
     groups = cells.labels(keyed["group"]).codes.astype(np.int64) if settings.group else None
+    times = rank_times(keys["time"], cells.labels(keyed["time"])) if settings.time else None
+    notes += _own_split_notes(part, groups, times)
     return Table(
         features=features,
         target=target.values,
         classes=target.classes,
         groups=groups,
-        times=rank_times(keys["time"], cells.labels(keyed["time"])) if settings.time else None,
+        times=times,
         part=part,
         unpenalized=_unpenalized(settings.unpenalized, names, readings),
         missing=settings.missing,
@@ -230,6 +232,24 @@ def _unpenalized(
             why = reading.detail or f"the {reading.role}"
             raise BadInput(f"data.unpenalized: column '{name}' is no feature ({why}).")
     return found
+
+
+def _own_split_notes(
+    part: np.ndarray, groups: np.ndarray | None, times: np.ndarray | None
+) -> list[str]:
+    """The user's own splits are used as given, even where they cross groups or run back in time."""
+    notes = []
+    for code, name in ((1, "validation"), (2, "test")):
+        own, training = part == code, part == 0
+        if groups is not None and np.isin(groups[own], groups[training]).any():
+            notes.append(
+                f"Your {name} set shares groups with the table, so it does not test new groups."
+            )
+        if times is not None and (times[own] <= times[training].max()).any():
+            notes.append(
+                f"Your {name} set is not later than the table, so it does not test a forecast."
+            )
+    return notes
 
 
 def _duplicates(features: pd.DataFrame, target: np.ndarray) -> list[str]:

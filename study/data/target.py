@@ -54,6 +54,11 @@ def _read_classes(name: str, labels: pd.Categorical, own: np.ndarray) -> Target:
     limits.check(f"The target '{name}'", len(texts), "classes", advice)
     counts = np.bincount(labels.codes[own], minlength=len(texts))
     _check_varies(name, int(np.count_nonzero(counts)))
+    if not counts.min():
+        raise BadInput(
+            f"Class '{texts[counts.argmin()]}' of the target '{name}' occurs only in your "
+            "validation or test set, so no model can learn it. Remove those rows."
+        )
     if counts.min() < limits.FEWEST_IN_CLASS:
         raise BadInput(
             f"Class '{texts[counts.argmin()]}' of the target '{name}' has {counts.min()} row(s) in "

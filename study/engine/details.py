@@ -3,6 +3,7 @@
 import numpy as np
 
 from study.config.data import SyntheticData
+from study.engine.export import exported
 from study.engine.requests import Request
 from study.theory.risk import split_risk
 from study.training.custom import Custom
@@ -10,7 +11,6 @@ from study.training.linear import Linear
 from study.training.loop import Cohort
 from study.training.outcome import Detail
 from study.training.perceptron import Perceptron
-from study.usercode import pickled
 
 
 def details(request: Request, cohort: Cohort) -> np.ndarray:
@@ -29,7 +29,7 @@ def details(request: Request, cohort: Cohort) -> np.ndarray:
             None if weights is None else weights[at, trial],
         )
     if request.draws[0].purpose == "final" and isinstance(model, Custom | Perceptron):
-        result[0, 0].module = pickled(model.module().cpu())
+        result[0, 0].module = exported(model.module().cpu(), cohort.held_rows.x[0].cpu())
     if request.detail == "all":
         for add in (_add_risk, _add_quality, _add_blocks):
             add(result, cohort)

@@ -19,7 +19,7 @@ from study.engine.requests import MEAN_PREDICTOR, Request, cohort_shape, even_ch
 from study.materials import Materials
 from study.regularizers import CONTROL, REGULARIZERS
 from study.theory.exact import Problem
-from study.training.custom import Code, Custom
+from study.training.custom import Custom
 from study.training.linear import Linear
 from study.training.loop import DIVERGENCE, Cohort, Watch, train
 from study.training.members import Members, Stacked
@@ -146,7 +146,7 @@ def _stackable(replicates: Sequence[Replicate], most: int) -> list[tuple[int, ..
 def stacked_model(members: Members, materials: Materials) -> Stacked:
     kind = members.experiment.model.kind
     if kind == "custom":
-        return Custom(members, Code(*materials.functions()))
+        return Custom(members, materials.code)
     return Linear(members) if kind == "linear" else Perceptron(members)
 
 

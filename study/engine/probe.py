@@ -7,13 +7,13 @@ from dataclasses import replace
 import torch
 
 from study.config.experiment import Experiment
-from study.data.replicate import Draw
+from study.data.replicate import Draw, Replicate
 from study.engine.fitting import repeatable
 from study.errors import BadInput
 from study.materials import Materials
 from study.regularizers import CONTROL, REGULARIZERS
 from study.search.ranges import Weights
-from study.training.custom import Code, Custom
+from study.training.custom import Custom, build
 from study.training.loop import Cohort
 from study.training.members import Members
 
@@ -22,22 +22,39 @@ from study.training.members import Members
 STACK_BELOW_WORK, STACK_BELOW_INPUTS = 2**21, 2**15
 
 
+def _check_fresh(materials: Materials, replicate: Replicate) -> None:
+    """What two modules share would carry one trial's training into the next."""
+    assert materials.code is not None
+    modules = [build(materials.code.factory, replicate) for _ in range(2)]
+    first, second = ({*map(id, m.parameters()), *map(id, m.buffers())} for m in modules)
+    if first & second:
+        raise BadInput(
+            "The model factory must build a new module each time, but its modules share "
+            "parameters. Wrap a part that exists already in copy.deepcopy()."
+        )
+
+
 @contextmanager
 def _stepped(
     experiment: Experiment, materials: Materials, trials: int
 ) -> Iterator[tuple[Custom, int]]:
     """The model after it has trained and been scored on one batch, and that batch's size."""
     whole = materials.replicate(experiment, Draw("search"))
-    rows = max(2, experiment.training.batch_size or 2)
-    x, y = whole.x[:rows], whole.y[:rows]
+    batch = experiment.training.batch_size or 2
+    x, y = whole.x[: max(batch, 2)], whole.y[: max(batch, 2)]
     regularizer = REGULARIZERS["dropout" if "dropout" in experiment.arms else CONTROL]
     replicate = replace(whole, x=x, y=y, x_held=x, y_held=y)
     members = Members(experiment, regularizer, [regularizer.neutral] * trials, [replicate])
     with repeatable(experiment.training):
-        model = Custom(members, Code(*materials.functions()))
+        _check_fresh(materials, replicate)
+        model = Custom(members, materials.code)
         cohort = Cohort(model, members)
-        model.gradients(cohort.train_rows.x, cohort.train_rows.y)
-        cohort.measure()
+        inputs, targets = cohort.train_rows.x, cohort.train_rows.y
+        model.gradients(inputs[:, :batch], targets[:, :batch])
+        once = model.losses(inputs, targets)
+        twice = model.losses(torch.cat([inputs] * 2, 1), torch.cat([targets] * 2, 1))
+        if once.any() and torch.allclose(twice, 2 * once, rtol=1e-3, atol=0):
+            raise BadInput("model.loss sums over rows. It must return their mean, or one each.")
         yield model, x.size
 
 

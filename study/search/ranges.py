@@ -125,16 +125,20 @@ def spaces(
 ) -> dict[str, Space]:
     """Each arm's axes: the user's range where there is one, else the derived one."""
     count = steps(experiment, rows)
-    low, high = _rates(experiment, shape, count)
-    scales = _scales(experiment, shape, weights, (low * count, high * count))
-    rate = {} if experiment.training.exact else {"lr": Axis(low, high)}
+    rates = _rates(experiment, shape, count)
 
-    def axis(arm: str, name: str, derived: Axis) -> Axis:
-        if (given := experiment.search.ranges_of(arm).get(name)) is None:
-            return _rounded(derived)
-        return Axis(*given, derived.log, 1 if derived.step == 1 else None)
+    def space(arm: str) -> Space:
+        given = experiment.search.ranges_of(arm)
+        low, high = given.get("lr", rates)
+        derived = REGULARIZERS[arm].axes(
+            _scales(experiment, shape, weights, (low * count, high * count))
+        )
+        derived |= {} if experiment.training.exact else {"lr": Axis(low, high)}
+        return {
+            name: Axis(*given[name], axis.log, 1 if axis.step == 1 else None)
+            if name in given
+            else _rounded(axis)
+            for name, axis in derived.items()
+        }
 
-    return {
-        arm: {n: axis(arm, n, a) for n, a in (REGULARIZERS[arm].axes(scales) | rate).items()}
-        for arm in arms
-    }
+    return {arm: space(arm) for arm in arms}

@@ -34,7 +34,7 @@ class Servable:
     shape: tuple[int, ...]  # of one input, where there is no encoder
     given_dtype: str  # of the user's arrays
     dtype: str  # of the inputs that a network takes
-    raw: bool  # under the user's own loss, the outputs are returned as they are
+    raw: bool  # the user's own loss does not say what the outputs mean
 
 
 def servable(detail: Detail, experiment: Experiment, table: Table | None) -> Servable:
@@ -44,7 +44,8 @@ def servable(detail: Detail, experiment: Experiment, table: Table | None) -> Ser
         return Servable(detail, (), (data.features,), "float64", dtype, raw=False)
     given = np.dtype(float) if detail.encoder else table.features.dtype
     dtype = dtype if given.kind == "f" else given.name
-    raw = experiment.model.loss is not None and not table.classes
+    loss = experiment.model.loss
+    raw = loss is not None and not (table.classes and "withlogits" in loss.lower().replace("_", ""))
     return Servable(detail, table.classes, table.features.shape[1:], given.name, dtype, raw)
 
 

@@ -7,6 +7,7 @@ the same under any later regstudy, or none.
 import importlib.util
 import json
 import pickle
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,13 @@ import numpy as np
 import pandas as pd
 from mlflow.models import set_model
 from mlflow.pyfunc.model import PythonModel
+
+
+def _first(output: Any) -> Any:
+    """Of a module with several outputs."""
+    if isinstance(output, Mapping):
+        return output.get("logits", next(iter(output.values())))
+    return output[0] if isinstance(output, tuple | list) else output
 
 
 class Winner(PythonModel):
@@ -37,7 +45,8 @@ class Winner(PythonModel):
 
         inputs = torch.tensor(x, dtype=getattr(torch, self.fit["dtype"]))
         with torch.no_grad():
-            return np.concatenate([self.network(part).numpy() for part in inputs.split(1024)])
+            parts = inputs.tensor_split(-(-len(inputs) // 1024) or 1)
+            return np.concatenate([np.atleast_1d(_first(self.network(p)).numpy()) for p in parts])
 
     def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> Any:
         """Targets in their own units, or labels; with `probabilities`, a column for each class."""
@@ -46,7 +55,8 @@ class Winner(PythonModel):
         else:
             x = self.encoder.transform(model_input)
         outputs, classes = self._outputs(x), self.fit["classes"]
-        if self.fit["raw"]:
+        # Under the user's own loss, only a score for each class is known to mean a label.
+        if self.fit["raw"] and not (classes and outputs.size == len(x) * len(classes)):
             return outputs
         outputs = outputs.reshape(len(x), -1).astype(float)
         if not classes:

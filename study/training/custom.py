@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -12,16 +11,11 @@ from torch import Tensor, nn
 from study import seeds
 from study.data.replicate import Replicate
 from study.errors import BadInput, suggestion
+from study.materials import UserCode
 from study.training.members import Dropout, Members, Stacked
 from study.training.parameters import Gradient, Parameter
 
 _DENSE = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
-
-
-@dataclass(frozen=True)
-class Code:
-    factory: Callable[..., Any]
-    loss: Callable[..., Any] | None = None
 
 
 def build(factory: Callable[..., Any], replicate: Replicate) -> nn.Module:
@@ -69,7 +63,8 @@ class Custom(Stacked):
 
     width = 2048
 
-    def __init__(self, members: Members, code: Code) -> None:
+    def __init__(self, members: Members, code: UserCode | None) -> None:
+        assert code is not None
         (replicate,), trials = members.replicates, len(members.settings)
         self.loss, self.own_loss, self.classes = members.loss, code.loss, replicate.classes
         self.trials = trials
@@ -79,7 +74,7 @@ class Custom(Stacked):
             training.device, getattr(torch, training.dtype)
         )
         with torch.no_grad():  # lazy layers take their shapes from a first input
-            self.net.eval()(members.tensor(replicate.x[:2]))
+            self.net.eval()(members.tensor(replicate.x[:2]).clone())
         flags = decayed(self.net, members)
         if not flags:
             raise BadInput("The model has no parameter to train.")
@@ -124,12 +119,13 @@ class Custom(Stacked):
         """`then(module(x))` for each trial: [1, trial, ...]."""
         if self.net.training != training:
             self.net.train(training)
+        rows = x[0].clone()  # a module may change its input in place
         if self.trials == 1:
-            return then(self.net(x[0]))[None, None]
+            return then(self.net(rows))[None, None]
 
         def member(state: dict[str, Tensor], rate: Tensor) -> Tensor:
             self.rate = rate
-            return then(torch.func.functional_call(self.net, state, (x[0],)))
+            return then(torch.func.functional_call(self.net, state, (rows,)))
 
         stacked: Tensor = torch.vmap(member, randomness="same")(self.state, self.rates)
         return stacked[None]
@@ -137,6 +133,8 @@ class Custom(Stacked):
     def _columns(self, output: Any, rows: int) -> Tensor:
         """[output, row]"""
         allowed = (1, 2) if self.classes == 2 else (self.classes or 1,)
+        if rows == 1 and isinstance(output, Tensor):  # it may have squeezed the row away
+            output = output.reshape(1, -1)
         fits = isinstance(output, Tensor) and output.ndim and len(output) == rows
         if not (fits and output.numel() // rows in allowed):
             got = tuple(output.shape) if isinstance(output, Tensor) else type(output).__name__
@@ -153,9 +151,10 @@ class Custom(Stacked):
             return self.loss.mean(outputs, y.view(1, 1, 1, -1))
 
         def mean_loss(output: Any) -> Tensor:
-            target = y[0]
-            if isinstance(output, Tensor) and output.shape == (*target.shape, 1):
-                output = output[..., 0]  # (n, 1) against (n,) would broadcast to (n, n)
+            target = y[0].clone()
+            if isinstance(output, Tensor) and output.numel() == target.numel():
+                # Value for value: (n, 1) against (n,) would broadcast to (n, n).
+                output, target = output.reshape(target.shape), target.to(output.dtype)
             loss: Tensor = own(output, target)
             return loss.mean()
 

@@ -71,6 +71,7 @@ def test_a_file_as_people_save_it(tmp_path, encoding):
         ("training.optimizer=adam training.momentum=0.9", "is for sgd"),
         ("vary.setting=data.nois vary.values=1,2", "Did you mean 'data.noise'"),
         ("vary.setting=data.noise vary.values=1,1.0", "twice"),
+        ("vary.setting=model.widths vary.values=8,16", "changes nothing"),
         ("vary.setting=search.arms vary.values=l1,l2", "cannot be varied"),
     ],
 )

@@ -48,6 +48,16 @@ def test_a_search_repeats_and_a_longer_one_starts_with_the_shorter(sampler):
     assert searched(settings | {"search.trials": 4, "seed": 1})[0].trials != short[:4]
 
 
+def test_adamws_range_follows_the_users_learning_rate():
+    def highest(rate):
+        experiment, materials, _ = prepared(
+            None, {"training.optimizer": "adamw", "search.ranges.lr": rate}
+        )
+        return plan(experiment, materials).arms["l2"].space["lambda"].high
+
+    assert (highest(0.1), highest(0.001)) == (0.5, 50)
+
+
 def test_a_grid_is_whole():
     points = designs.grid(SPACE, 36)
     assert sorted({p["lambda"] for p in points}) == pytest.approx([1e-3, 1e-2, 0.1, 1, 10, 100])

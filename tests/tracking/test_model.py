@@ -178,3 +178,47 @@ def test_a_model_from_files_loads_without_them_and_without_regstudy(here):
         [sys.executable, "-c", script], env=environment(), capture_output=True, text=True
     )
     assert float(done.stdout or 0) > 0.9, done.stderr
+
+
+ROWS = np.random.default_rng(0).normal(size=(150, 4)).astype(np.float32)
+LABELS = (ROWS[:, 0] > 0).astype(int)
+GAIN = torch.full((4,), 2.0)
+BRIEF = {"strength": 1e-3, "lr": 0.1, "confirm": {"replicates": 1}, "workers": 1, "quiet": True}
+
+
+class Careless(nn.Module):
+    """It names the user's rows, keeps its last input, and squeezes."""
+
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.Linear(ROWS.shape[1], len(set(LABELS)))
+
+    def forward(self, x):
+        self.last = x
+        return self.layer(x.view(-1, ROWS.shape[1]) * GAIN).squeeze()
+
+
+def test_rows_that_a_models_code_names_are_not_stored(here):
+    result = study.train(data=(ROWS, LABELS), model=Careless, **BRIEF)
+    assert (loaded(result).predict(ROWS) == LABELS).mean() > 0.95
+    stored = b"".join(p.read_bytes() for p in (here / "mlruns").rglob("*") if p.is_file())
+    assert not any(row.tobytes() in stored for row in ROWS)
+    assert LABELS.tobytes() not in stored
+
+
+def test_under_an_own_loss_outputs_become_labels_only_if_they_are_known_to_be_logits():
+    class Both(nn.Linear):
+        def forward(self, x):
+            return super().forward(x).sigmoid(), x
+
+    def on_chances(output, y):
+        return nn.functional.binary_cross_entropy(output[0][:, 0], y.float())
+
+    chances = loaded(
+        study.train(data=(ROWS, LABELS), model=lambda: Both(4, 1), loss=on_chances, **BRIEF)
+    ).predict(ROWS)
+    assert 0 < np.median(chances[LABELS == 0]) < 0.1 < 0.9 < np.median(chances[LABELS == 1]) < 1
+    result = study.train(
+        data=(ROWS, LABELS), model=lambda: nn.Linear(4, 1), loss=nn.BCEWithLogitsLoss(), **BRIEF
+    )
+    assert (loaded(result).predict(ROWS) == LABELS).mean() > 0.95

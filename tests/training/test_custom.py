@@ -142,7 +142,41 @@ def test_a_model_that_does_not_fit_is_refused_before_training(model, message):
         prepared(data=(rows.x, rows.y), model=model)
 
 
-def test_a_factory_that_returns_one_module_again_and_again_does_not_leak_training():
-    rows, net = replicate(1, rows=60, classes=3), nn.Linear(5, 3)
-    _, materials, _ = prepared(data=(rows.x, rows.y), model=lambda: net)
-    assert materials.functions()[0]() is not materials.functions()[0]()
+def test_a_factory_that_reuses_a_part_is_refused():
+    rows, trunk = replicate(1, rows=60, classes=3), nn.Linear(5, 4)
+    with pytest.raises(BadInput, match="share parameters"):
+        prepared(data=(rows.x, rows.y), model=lambda: nn.Sequential(trunk, nn.Linear(4, 3)))
+
+
+def test_a_module_that_changes_its_input_in_place_leaves_the_rows_alone():
+    class Halving(nn.Linear):
+        def forward(self, x):
+            return super().forward(x.div_(2))
+
+    rows = replicate(1)
+    trained(cohort("l2", SETTINGS[:1], [rows], lambda: Halving(5, 1), training__batch_size=12))
+    assert_allclose(rows.x, replicate(1).x)
+
+
+@pytest.mark.parametrize(("flat_output", "column_target"), [(True, True), (False, False)])
+def test_a_column_and_a_vector_are_never_broadcast(flat_output, column_target):
+    def factory():
+        return nn.Sequential(nn.Linear(5, 1), nn.Flatten(0) if flat_output else nn.Identity())
+
+    rows = replicate(1)
+    given = replace(rows, y=rows.y[:, None], y_held=rows.y_held[:, None]) if column_target else rows
+    own = trained(cohort("l2", SETTINGS, [given], factory, lambda o, y: nn.MSELoss()(o, y) / 2))
+    assert_allclose(own, trained(cohort("l2", SETTINGS, [rows], factory)), atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"loss": nn.CrossEntropyLoss(reduction="sum")}, "sums over rows"),
+        ({"training": {"batch_size": 1}}, "failed on its first batch"),
+    ],
+)
+def test_a_loss_or_batch_that_cannot_work_is_refused(keywords, message):
+    rows = replicate(1, rows=60, classes=3)
+    with pytest.raises(BadInput, match=message):
+        prepared(data=(rows.x, rows.y), model=normed, **keywords)
