@@ -6,7 +6,8 @@ export MLFLOW_DISABLE_TELEMETRY := true
 .PHONY: run test lint benchmark
 
 run: .venv/installed
-	MLFLOW_LOGGING_LEVEL=ERROR "$(BIN)/mlflow" run . --env-manager local --experiment-name regstudy
+	MLFLOW_LOGGING_LEVEL=ERROR MLFLOW_TRACKING_URI="$${MLFLOW_TRACKING_URI:-sqlite:///mlflow.db}" \
+		"$(BIN)/mlflow" run . --env-manager local --experiment-name regstudy
 
 test: .venv/installed-dev
 	"$(BIN)/pytest" -n 2 --dist worksteal

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import atexit
 import gc
-import os
+import math
 import signal
 import sys
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 Command = Callable[..., None]
 _MISMATCHES_SHOWN = 10
+_TIDYING_SECONDS = 30
 
 _OPTIONS: dict[str, dict[str, Any]] = {
     "data": {"metavar": "FILE", "help": "A table: CSV, TSV, Parquet or Excel."},
@@ -54,7 +56,7 @@ def _keywords(set: Sequence[str], tag: Sequence[str] = (), **others: Any) -> Any
         if "=" not in text:
             raise BadInput(f"--tag takes KEY=VALUE, not '{text}'.")
     tags = dict(text.split("=", 1) for text in tag)
-    launcher = os.environ.get("MLFLOW_RUN_ID")
+    launcher = project.launcher_run()
     return others | {
         "set": merged(*map(loading.assignment, set)),
         "tags": tags,
@@ -140,11 +142,20 @@ def ui(port: int | None) -> None:
         serve(port, click.echo)
 
 
-def _interrupt(*_: object) -> NoReturn:
-    """Once only: under `mlflow run` a Ctrl-C is followed by SIGTERM, while the study tidies up."""
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_IGN)
-    raise KeyboardInterrupt
+def _stop_on_signals() -> None:
+    last = -math.inf
+
+    def interrupt(*_: object) -> None:
+        # Under `mlflow run` a Ctrl-C is followed by SIGTERM, while the study is tidying up.
+        nonlocal last
+        if time.monotonic() - last > _TIDYING_SECONDS:
+            last = time.monotonic()
+            raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, interrupt)
+    signal.signal(signal.SIGTERM, interrupt)
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # no `nohup`
+        signal.signal(signal.SIGHUP, interrupt)
 
 
 def _fail(message: str, status: int) -> NoReturn:
@@ -154,8 +165,7 @@ def _fail(message: str, status: int) -> NoReturn:
 
 
 def main() -> None:
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, _interrupt)
+    _stop_on_signals()
     # Otherwise Python spends over a second at exit, collecting what the libraries imported.
     atexit.register(gc.freeze)
     try:
@@ -172,5 +182,8 @@ def main() -> None:
     except KeyboardInterrupt as interruption:
         project.abandon()
         _fail(" ".join(["Interrupted.", *getattr(interruption, "__notes__", ())]), 1)
-    except OSError as error:
+    except Exception as error:
+        of_the_store = type(error).__module__.startswith(("mlflow", "sqlalchemy"))
+        if not (of_the_store or isinstance(error, OSError)):
+            raise
         _fail(f"Error: {error}", 1)

@@ -24,5 +24,5 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
 def redacted(text: str) -> str:
     """The text without the credentials of any URI in it."""
-    without_user = re.sub(r"(?<=://)[^/\s]*@", "", text)
+    without_user = re.sub(r"(?<=://)(?!/)\S*@", "", text)
     return re.sub(r"(?i)(?<=[?&])(password|token)=[^&\s]*", r"\1=…", without_user)

@@ -9,7 +9,7 @@ from study.config.experiment import Experiment
 from study.config.loading import cases
 from study.engine.executors import Pool
 from study.engine.lab import Lab
-from study.errors import BadInput, StudyError, redacted
+from study.errors import BadInput, StudyError
 from study.materials import Materials
 from study.options import Options
 from study.planning import plan
@@ -82,7 +82,7 @@ def _explained(error: BaseException, run: StudyRun) -> BaseException:
     if isinstance(error, BrokenExecutor | CancelledError) or type(error).__name__ == "KilledWorker":
         return StudyError(f"A worker was lost; it may have run out of memory. {how}")
     if isinstance(error, STORE_ERRORS):
-        cause = redacted(str(error).strip()).partition("\n")[0][:300]
+        cause = run.store.cause(error)
         return StudyError(f"The study could not be written to {run.store}: {cause}\n{how}")
     error.add_note(how)
     return error

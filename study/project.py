@@ -6,6 +6,7 @@ import shlex
 import shutil
 import signal
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 MARK = "--from-mlproject"
@@ -26,7 +27,9 @@ def arguments(given: list[str]) -> list[str]:
         name = flag.removeprefix("--")
         if value in (UNSET, ""):
             continue
-        if name in _POSITIONAL:
+        if "." in name:  # -P training.epochs=5
+            result.append(f"--set={name}={value}")
+        elif name in _POSITIONAL:
             result.append(value)
         else:
             values = _NEXT_PAIR.split(value.strip()) if name in _REPEATED else [value]
@@ -45,18 +48,25 @@ def _follow_launcher() -> None:
     when_ended(process, lambda: os.kill(os.getpid(), signal.SIGTERM))
 
 
+def launcher_run() -> str | None:
+    """The run that `mlflow run` made for this entry point."""
+    return os.environ.get("MLFLOW_RUN_ID") if MARK in sys.argv else None
+
+
 def abandon() -> None:
     """Ends the run of an `mlflow run` that may no longer be there to do it."""
-    if MARK in sys.argv and (run_id := os.environ.get("MLFLOW_RUN_ID")):
-        from study.tracking.store import end_if_running
+    if run_id := launcher_run():
+        with suppress(Exception):  # the interruption may have left a library half imported
+            from study.tracking.store import end_if_running
 
-        end_if_running(run_id)
+            end_if_running(run_id)
 
 
 def ui_command() -> str:
     """The command that opens the UI, for a caller who may not have `study` on the path."""
     script = Path(sys.executable).with_name("study")
-    if shutil.which("study"):
+    # `make run` has the environment on its own path, not on the caller's.
+    if shutil.which("study") and "MAKELEVEL" not in os.environ:
         return "study ui"
     if script.exists():
         return f"{shlex.quote(min(str(script), os.path.relpath(script), key=len))} ui"

@@ -7,12 +7,13 @@ from pathlib import Path
 
 from mlflow import MlflowClient
 
-from study.api import _gathered, _given, _loaded
+from study.api import _gathered, _loaded
 from study.comparison import compare
 from study.config.loading import cases
 from study.config.sweeps import lead_case, varied_values
 from study.engine.executors import Inline, Pool
 from study.engine.lab import Lab
+from study.keywords import sort_out
 from study.planning import plan
 from study.provenance import provenance
 from study.records import Record
@@ -46,7 +47,7 @@ MINIATURE = {
 
 def prepared(name=None, settings=None, **keywords):
     """(resolved experiment, materials, lab)"""
-    given, objects, _ = _given({"set": settings or {}, **keywords})
+    given, objects, _ = sort_out({"set": settings or {}, **keywords})
     experiment = _loaded(name, given)
     materials = _gathered(experiment, objects)
     return resolve(experiment, materials), materials, Lab(Pool(Inline(), materials))

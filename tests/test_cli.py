@@ -5,6 +5,7 @@ from contextlib import closing
 
 import pytest
 
+from tests.servers import free_port
 from tests.studies import TINY, all_runs, cli, client, flags
 
 
@@ -42,6 +43,28 @@ def test_bad_input_gets_one_message_and_status_2(here, arguments, message):
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1), done.stderr
     assert message in done.stderr
     assert not all_runs(client(here))
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "status", "message"),
+    [
+        (
+            "MLFLOW_TRACKING_URI",
+            "postgresql+psycopg2://me:s3c/r3t@127.0.0.1:{port}/db",
+            1,
+            "cannot be reached",
+        ),
+        ("MLFLOW_TRACKING_URI", "mysql://me:s3c r3t@127.0.0.1:{port}/db", 2, "needs the package"),
+        ("MLFLOW_TRACKING_URI", "sqlite:///:memory:", 2, "would lose the study"),
+        ("MLFLOW_EXPERIMENT_ID", "99", 2, "not in the store"),
+    ],
+)
+def test_a_store_that_cannot_be_used_is_named_without_its_password(
+    here, variable, value, status, message
+):
+    done = cli("run", "--workers", 1, **{variable: value.format(port=free_port())})
+    assert (done.returncode, done.stderr.count("\n")) == (status, 1), done.stderr
+    assert message in done.stderr and "r3t" not in done.stderr
 
 
 @pytest.mark.parametrize("damage", ["another version", "not a database"])

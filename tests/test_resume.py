@@ -101,6 +101,35 @@ def test_an_extended_study_equals_a_fresh_one_of_that_total(here, settings):
         study.resume(short.run_id, trials=8, **QUIET)
 
 
+def test_a_resume_changes_neither_settings_nor_a_copied_stores_original(here, monkeypatch):
+    result = study.run(set=TINY, trials=4, **QUIET)
+    assert study.resume(set={"training.epochs": "5"}, **QUIET).record == result.record
+    with pytest.raises(study.BadInput, match="Use --trials"):
+        study.resume(set={"search.trials": 32}, **QUIET)
+    (here / "copy").mkdir()
+    shutil.copy(here / "mlflow.db", here / "copy")
+    monkeypatch.chdir(here / "copy")
+    with pytest.raises(study.BadInput, match="is a copy of"):
+        study.resume(trials=8, **QUIET)
+
+
+def test_a_closed_terminal_stops_an_extension_which_can_then_be_shortened(here):
+    study.run(set=TINY, trials=4, **QUIET)
+    with started(here, "resume", "--trials", 4000, "--workers", 1) as process:
+        wait_for(lambda: rounds_stored(here) >= 4)
+        process.send_signal(signal.SIGHUP)
+        process.communicate()
+    assert "RUNNING" not in {run.info.status for run in all_runs(client(here))}
+    assert len(study.resume(trials=40, **QUIET).arms["l2"].trials) == 40
+
+
+def test_a_run_that_is_a_study_already_is_never_adopted(here):
+    first = study.run(set=TINY, trials=4, **QUIET)
+    second = study.run(set=TINY, trials=4, seed=1, launcher=first.run_id, **QUIET)
+    assert second.run_id != first.run_id
+    assert study.load(first.run_id).record == first.record
+
+
 def test_another_machines_study_counts_as_alive_until_it_falls_silent(here):
     result, store = study.run(set=TINY, trials=4, **QUIET), client(here)
     for silence, refused in ((5, True), (500, False)):

@@ -25,6 +25,7 @@ M = TypeVar("M", bound=Manifest)
 
 MANIFEST, RECORD, ROUNDS = "study.json", "record.json", "rounds"
 TRIALS_TAG = "regstudy.trials"  # a resume may raise it, and MLflow's params cannot change
+FILE_TAG = "regstudy.store"
 LAUNCHER_TAG = "regstudy.launcher"
 _TRIALS = TypeAdapter(list[Trial])
 
@@ -48,12 +49,15 @@ class StudyRun:
             **options.tags,
             FORMAT_TAG: str(FORMAT),
             "mlflow.user": user(),
+            **({FILE_TAG: str(store.file)} if store.file else {}),
             "seed": str(manifest.experiment.seed),
             **({"mlflow.runName": run_name} if run_name else {}),
             **({"mlflow.source.git.commit": source.git_commit} if source.git_commit else {}),
             **{key: str(value) for key, value in flattened(source.model_dump())},
         }
-        if launcher and client.get_run(launcher).info.experiment_id == experiment_id:
+        made = client.get_run(launcher) if launcher else None
+        if made and made.info.experiment_id == experiment_id and FORMAT_TAG not in made.data.tags:
+            launcher = made.info.run_id
             client.log_batch(
                 launcher, tags=[RunTag(*tag) for tag in tags.items()], synchronous=True
             )
@@ -110,7 +114,8 @@ class StudyRun:
 
     def _missing_files(self) -> BadInput:
         return BadInput(
-            f"The files of study {self.id} are missing from {self.run.info.artifact_uri}."
+            f"The files of study {self.id} are missing from {self.run.info.artifact_uri}. "
+            "MLflow records that place, so a store that was moved has to be moved back."
         )
 
     def record(self) -> Record:
@@ -121,6 +126,18 @@ class StudyRun:
                 f"Study {self.id} has not finished. Finish it with: study resume {self.id}"
             )
         return record
+
+    def check_not_a_copy(self) -> None:
+        """A copied SQLite file points to the original's artifacts, and would overwrite them."""
+        original, own = Path(self.run.data.tags.get(FILE_TAG, "")), self.store.file
+        if own and original.is_file() and not original.samefile(own):
+            raise BadInput(
+                f"This store is a copy of {original}, and shares its files. Resume there."
+            )
+
+    def last_round(self) -> int:
+        """The number of the first trial in the furthest round that is stored."""
+        return max((int(Path(name).stem[-6:]) for name in self._files(ROUNDS)), default=0)
 
     def save_round(self, case: int, finished: Round) -> None:
         first = finished.trials[0]

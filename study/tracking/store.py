@@ -7,7 +7,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -15,6 +15,7 @@ import mlflow
 from filelock import FileLock
 from mlflow import MlflowClient, MlflowException
 from mlflow.entities import Run
+from sqlalchemy import NullPool, create_engine
 from sqlalchemy.exc import SQLAlchemyError
 
 from study.errors import BadInput, StudyError, redacted
@@ -22,6 +23,7 @@ from study.errors import BadInput, StudyError, redacted
 DEFAULT_EXPERIMENT = "regstudy"
 FORMAT_TAG = "regstudy.format"  # marks a study's run
 SQLITE = "sqlite:///"
+_DATABASES = ("postgresql", "mysql")
 # What a store that is full, locked or out of reach raises.
 STORE_ERRORS = (MlflowException, SQLAlchemyError, OSError)
 
@@ -42,8 +44,7 @@ def impatient() -> Iterator[None]:
 
 def client_for(uri: str) -> MlflowClient:
     """A quiet one: MLflow logs a database error with its traceback, and then raises it too."""
-    for name in ("mlflow", "alembic"):
-        logging.getLogger(name).setLevel(logging.ERROR)
+    logging.getLogger("alembic").setLevel(logging.ERROR)
     logging.getLogger("mlflow.store.db.utils").setLevel(logging.CRITICAL)
     return MlflowClient(uri)
 
@@ -73,20 +74,46 @@ def _create_sqlite(path: Path) -> None:
 class Store:
     def __init__(self, create: bool = False) -> None:
         """MLflow's own choice of store, with a file's path made absolute for the workers."""
+        self.file: Path | None = None
         chosen = mlflow.is_tracking_uri_set()
         self.uri = mlflow.get_tracking_uri() if chosen else f"{SQLITE}mlflow.db"
         try:
             if self.uri.startswith(SQLITE):
                 self._use_file(create)
+            elif self.uri.startswith(_DATABASES):
+                self._knock()
             with impatient():
                 self.client = client_for(self.uri)
                 self.client.search_experiments(max_results=1)
         except STORE_ERRORS as error:
             raise self._refusal(error) from None
 
+    def _knock(self) -> None:
+        """MLflow would try an absent database server for minutes, in silence."""
+        try:
+            options = {"connect_args": {"connect_timeout": 10}, "poolclass": NullPool}
+            create_engine(self.uri, **options).connect().close()
+        except ImportError as error:
+            raise BadInput(
+                f"The store {self} needs the package {error.name}. Install it."
+            ) from None
+        except (SQLAlchemyError, ValueError) as error:
+            raise StudyError(
+                f"The database {self} cannot be reached: {self.cause(error)}"
+            ) from None
+
+    def cause(self, error: BaseException) -> str:
+        """The first line of a library's message, without credentials."""
+        text = str(error).strip().replace(self.uri, str(self))
+        return redacted(text).partition("\n")[0][:300]
+
     def _use_file(self, create: bool) -> None:
         name, mark, options = self.uri.removeprefix(SQLITE).partition("?")
-        path = Path(unquote(name)).resolve()
+        if name == ":memory:":
+            raise BadInput(
+                "A store in memory would lose the study. Name a file, as in sqlite:///my.db."
+            )
+        path = self.file = Path(unquote(name)).resolve()
         self.uri = SQLITE + path.as_posix().replace("%", "%25").replace("?", "%3F") + mark + options
         if not path.exists():
             if not create:
@@ -96,7 +123,7 @@ class Store:
             _create_sqlite(path)
 
     def _refusal(self, error: Exception) -> StudyError:
-        cause = redacted(str(error).strip().splitlines()[0])[:300]
+        cause = self.cause(error)
         if self.is_server:
             return StudyError(f"The tracking server {self} cannot be reached: {cause}")
         if "schema" in cause or "revision" in cause:
@@ -108,7 +135,10 @@ class Store:
         return BadInput(f"MLflow {mlflow.__version__} cannot open the store {self}: {cause}")
 
     def __str__(self) -> str:
-        return redacted(self.uri)
+        scheme, mark, rest = self.uri.partition("://")
+        return (
+            self.uri if rest.startswith("/") else redacted(scheme + mark + rest.rpartition("@")[2])
+        )
 
     @property
     def is_server(self) -> bool:
@@ -116,7 +146,12 @@ class Store:
 
     def experiment_id(self, name: str | None) -> str:
         if name is None and (chosen := os.environ.get("MLFLOW_EXPERIMENT_ID")):
-            return chosen
+            try:
+                name = self.client.get_experiment(chosen).name
+            except MlflowException:
+                raise BadInput(
+                    f"MLFLOW_EXPERIMENT_ID is {chosen}, which is not in the store {self}."
+                ) from None
         name = name or os.environ.get("MLFLOW_EXPERIMENT_NAME") or DEFAULT_EXPERIMENT
         if (found := self.client.get_experiment_by_name(name)) is None:
             try:
@@ -176,7 +211,7 @@ class Store:
 
 
 def end_if_running(run_id: str) -> None:
-    with suppress(StudyError, *STORE_ERRORS), impatient():
+    with impatient():
         client = Store().client
         if client.get_run(run_id).info.status == "RUNNING":
             client.set_terminated(run_id, "KILLED")
