@@ -19,10 +19,11 @@ from study.resolving import resolve
 from study.result import Result
 from study.runner import Study
 from study.terminal import Display
+from study.tracking.client import STORE_ERRORS, impatient
 from study.tracking.journal import Journal
 from study.tracking.lease import Lease, TakenOver
 from study.tracking.parent import StudyRun
-from study.tracking.store import STORE_ERRORS, Store, impatient
+from study.tracking.store import Store
 
 
 def carry_out(

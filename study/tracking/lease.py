@@ -11,7 +11,8 @@ from pydantic import BaseModel
 
 from study.errors import BadInput, StudyError
 from study.processes import has_ended
-from study.tracking.store import STORE_ERRORS, impatient, machine_lock
+from study.tracking.client import STORE_ERRORS, impatient
+from study.tracking.store import machine_lock
 
 TAG = "regstudy.owner"
 BEAT_SECONDS = 10

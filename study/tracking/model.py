@@ -21,8 +21,8 @@ from study.config.experiment import Experiment
 from study.data import encoding
 from study.data.table import Table
 from study.regularizers import Setting
+from study.tracking.client import client_for
 from study.tracking.parent import StudyRun
-from study.tracking.store import client_for
 from study.tracking.trials import Parent
 from study.training.outcome import Detail
 

@@ -2,51 +2,27 @@
 
 import getpass
 import hashlib
-import logging
 import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import unquote
 
 import mlflow
 from filelock import FileLock
-from mlflow import MlflowClient, MlflowException
+from mlflow import MlflowException
 from mlflow.entities import Run
 from sqlalchemy import NullPool, create_engine
 from sqlalchemy.exc import SQLAlchemyError
 
 from study.errors import BadInput, StudyError, redacted
+from study.tracking.client import STORE_ERRORS, client_for, impatient
 
 DEFAULT_EXPERIMENT = "regstudy"
 FORMAT_TAG = "regstudy.format"  # marks a study's run
 SQLITE = "sqlite:///"
 _DATABASES = ("postgresql", "mysql")
-# What a store that is full, locked or out of reach raises.
-STORE_ERRORS = (MlflowException, SQLAlchemyError, OSError)
-
-
-@contextmanager
-def impatient() -> Iterator[None]:
-    """Gives up on a server within about ten seconds."""
-    settings = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1", "MLFLOW_HTTP_REQUEST_TIMEOUT": "4"}
-    before = {name: os.environ.get(name) for name in settings}
-    os.environ.update(settings)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            del os.environ[name]
-            os.environ.update({name: value} if value else {})
-
-
-def client_for(uri: str) -> MlflowClient:
-    """A quiet one: MLflow logs a database error with its traceback, and then raises it too."""
-    logging.getLogger("alembic").setLevel(logging.ERROR)
-    logging.getLogger("mlflow.store.db.utils").setLevel(logging.CRITICAL)
-    return MlflowClient(uri)
 
 
 def machine_lock(name: str) -> FileLock:

@@ -2,11 +2,14 @@
 
 import socket
 import subprocess
+import threading
 from contextlib import ExitStack
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from mlflow import MlflowClient
 
+from study.tracking.client import client_for
 from tests.faults import SETTINGS, assert_whole, files, rounds_stored, started
 from tests.servers import free_port, kill_tree, postgres, tracking_server, wait_for
 from tests.studies import cli, command, environment
@@ -63,6 +66,28 @@ def test_a_study_rides_out_an_outage_and_resumes_after_a_lost_server(
     assert "s3cr3t" not in said
     assert not any(b"s3cr3t" in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
     assert not (caller / "mlruns").exists()
+
+
+def test_an_answer_that_is_cut_off_is_asked_for_again():
+    whole = b'{"experiment": {"experiment_id": "7", "name": "mine"}}'
+    bodies = [whole[:9], whole]
+
+    class Dying(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.send_header("Content-Length", str(len(whole)))
+            self.end_headers()
+            self.wfile.write(bodies.pop(0))
+
+    with HTTPServer(("127.0.0.1", 0), Dying) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            assert (
+                client_for(f"http://127.0.0.1:{server.server_port}").get_experiment("7").name
+                == "mine"
+            )
+        finally:
+            server.shutdown()
 
 
 @pytest.mark.parametrize("silent", [False, True])
