@@ -70,6 +70,5 @@ def ui_command() -> str:
         return "study ui"
     if script.exists():
         return f"{shlex.quote(min(str(script), os.path.relpath(script), key=len))} ui"
-    return (
-        f"{shlex.quote(sys.executable)} -m mlflow ui"  # a bare project, as `mlflow run` leaves it
-    )
+    project = shlex.quote(str(Path(__file__).parents[1]))  # `mlflow run` does not install it
+    return f"PYTHONPATH={project} {shlex.quote(sys.executable)} -m study ui"

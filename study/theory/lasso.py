@@ -19,9 +19,9 @@ MOST_ROWS = 200
 def elastic_net(design: Design, strengths: np.ndarray, ratio: float) -> np.ndarray:
     """Minimize ‖y − xw‖²/2n + λ·(ρ‖w‖₁ + (1 − ρ)·½‖w‖²) for descending λ > 0, [strengths, q]."""
     rows, features = design.x.shape
-    # Here the support outgrows the rows, only the L2 part tells its weights apart, and coordinate
-    # descent needs thousands of sweeps.
-    if ratio < 1 and rows <= min(features, MOST_ROWS):
+    # On wide data the support fills or outgrows the rows, and coordinate descent needs thousands
+    # of sweeps. The lasso's support stops at the rows, so it takes much wider data to matter.
+    if rows <= (min(features, MOST_ROWS) if ratio < 1 else min(features // 10, MOST_ROWS // 2)):
         return _search_signs(design, strengths, ratio)
     return _descend(design, strengths, ratio)
 

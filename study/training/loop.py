@@ -99,9 +99,11 @@ def train(cohort: Cohort, checkpoints: list[int], last: np.ndarray, watch: Watch
     stopped: dict[int, list[Tensor]] = {}
     points: list[Tensor] = []
     step, marks = 0, set(checkpoints)
+    steady = training.schedule == "constant" and not training.warmup_epochs
     for epoch, batches in enumerate(cohort.epochs(), 1):
         for x, y in batches:
-            update.step(model.gradients(x, y), schedule(training, len(batches), step))
+            share = 1.0 if steady else schedule(training, len(batches), step)
+            update.step(model.gradients(x, y), share)
             step += 1
         if epoch in marks:
             points.append(cohort.measure())

@@ -165,3 +165,16 @@ def test_constant_features_or_targets_give_the_mean(arm):
         assert_allclose(b, target.mean())
         assert problem.evidence() is None
         assert not problem.separable()
+
+
+@pytest.mark.parametrize("strength", [0.3, 1e-2, 1e-6])
+def test_a_very_wide_lasso_with_repeated_columns_is_optimal(strength):
+    rng = np.random.default_rng(0)
+    x = np.tile(rng.integers(2, size=(20, 200)).astype(float), 2)
+    y = 3 * x[:, 0] + rng.normal(size=20)
+    weights, bias = Problem(x, y).solve("l1", [{"lambda": strength}])
+    w = weights[0, 0]
+    pull = (y - x @ w - bias[0, 0]) @ x / 20
+    assert w.any()
+    assert np.abs(pull).max() <= strength * (1 + 1e-4)
+    assert pull[w != 0] == pytest.approx(strength * np.sign(w[w != 0]), rel=1e-4)
