@@ -64,7 +64,8 @@ def opening(space: Space, count: int, seed: int, lean: float, steps: int | None)
     """A regularized arm's first trials: one in four from anywhere, the others from likely places.
 
     A regularized fit is best when it converges, so their rates lean to the top of the range, as
-    share^lean. Decay acts through rate × λ × steps, so given `steps` that product is 1 to 100.
+    share^lean. Decay acts through rate × λ × steps, so given `steps` that product is 1 to 100
+    in two of three. The third keeps the whole range, for data that wants little decay.
     """
     axes, anywhere = list(free(space)), iter(quasi_random(space, count, seed))
     if "lr" not in axes:
@@ -73,9 +74,10 @@ def opening(space: Space, count: int, seed: int, lean: float, steps: int | None)
     shares[:, axes.index("lr")] **= lean
     likely = _settings(space, shares)
     if steps is not None and "lambda" in axes:
-        for setting, share in zip(likely, shares[:, axes.index("lambda")].tolist(), strict=True):
+        for number, share in enumerate(shares[:, axes.index("lambda")].tolist()):
+            setting = likely[number]
             strength = 100**share / (setting["lr"] * steps)
-            if space["lambda"].low <= strength <= space["lambda"].high:
+            if number % 3 and space["lambda"].low <= strength <= space["lambda"].high:
                 setting["lambda"] = strength
     guesses = iter(likely)
     return [next(guesses if number % 4 else anywhere) for number in range(count)]
