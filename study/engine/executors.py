@@ -1,5 +1,6 @@
 """Where work runs: in this process, in local processes, or on a Dask cluster."""
 
+import gc
 import importlib
 import os
 import signal
@@ -57,6 +58,7 @@ class Inline(Executor):
 def _start_worker(study_pid: int, materials: Materials | None) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the study's to handle
     when_ended(psutil.Process(study_pid), lambda: os._exit(1))
+    gc.set_threshold(50_000)  # imports and MLflow's writes make many objects, and little garbage
     importlib.import_module("study.tracking.trials")
     if materials is not None:
         _installed.append(materials)

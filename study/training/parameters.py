@@ -63,8 +63,8 @@ def add_scaled(value: Tensor, gradient: Gradient, scale: Tensor) -> None:
         return
     slopes, inputs = gradient
     replicates, rows, width = inputs.shape
-    scaled = slopes.view(replicates, scale.shape[0], -1).mul_(scale)
-    if value.shape[-1] == width and rows == 1:  # a matrix product is slow for one row
+    scaled = slopes.flatten(2).mul_(scale)
+    if rows == 1 and scaled.shape[2] == 1:  # a matrix product is slow for one row
         value.addcmul_(scaled, inputs)
     else:
         matrix = value.view(replicates, -1, width)

@@ -63,24 +63,39 @@ class Adam:
     def directions(self, gradients: list[Tensor]) -> list[Tensor]:
         # torch's fused kernel takes one rate for all members. At rate −1 and decay −1 it wipes
         # its "parameters" and leaves the bare direction there, for each member to scale.
+        self.apply(range(len(gradients)), self.out, gradients, -1.0, -1.0)
+        return self.out
+
+    def apply(
+        self,
+        chosen: Sequence[int],
+        values: list[Tensor],
+        gradients: list[Tensor],
+        rate: float,
+        decay: float,
+    ) -> None:
+        """An AdamW step on the chosen tensors of `values`, in place."""
+        tensors = (values, gradients, self.means, self.squares, self.steps)
+        own_values, own_gradients, means, squares, steps = (
+            [t[at] for at in chosen] for t in tensors
+        )
         adam(
-            self.out,
-            gradients,
-            self.means,
-            self.squares,
+            own_values,
+            own_gradients,
+            means,
+            squares,
             [],
-            self.steps,
+            steps,
             fused=True,
             decoupled_weight_decay=True,
             amsgrad=False,
             beta1=self.betas[0],
             beta2=self.betas[1],
-            lr=-1.0,
-            weight_decay=-1.0,
+            lr=rate,
+            weight_decay=decay,
             eps=EPSILON,
             maximize=False,
         )
-        return self.out
 
     def gain(self, index: int) -> Tensor | float:
         correction = 1 - self.betas[1] ** self.steps[index].item()
@@ -109,6 +124,11 @@ class Update:
         self.decoupled = on_weights(regularizer.decay if decoupled else None)
         self.coupled = on_weights(None if decoupled else regularizer.decay)
         self.thresholds = on_weights(regularizer.threshold)
+        # Where Adam has one trial, and one decay for each whole tensor: the tensors by that decay.
+        self.by_decay: dict[float, list[int]] = {}
+        if len(members.settings) == 1 and all(len(p.mask) == 1 for p in parameters):
+            for at in range(len(parameters)):
+                self.by_decay.setdefault(float(self.decoupled.get(at, 0)), []).append(at)
         self._set_rate(1.0)
 
     def _set_rate(self, share: float) -> None:
@@ -122,11 +142,10 @@ class Update:
     def step(self, gradients: Sequence[Gradient], share: float) -> None:
         if share != self.share:
             self._set_rate(share)
-        directions = gradients if self.plain else self._directions([dense(g) for g in gradients])
-        for value, shrink in self.shrinks:
-            value.mul_(shrink)
-        for parameter, direction in zip(self.parameters, directions, strict=True):
-            add_scaled(parameter.value, direction, self.descent)
+        if self.plain:
+            self._descend(gradients)
+        else:
+            self._optimize([dense(gradient) for gradient in gradients])
         for at, threshold in self.thresholds.items():
             # The gradient's own step size sets the threshold. Then the fixed point is the lasso's.
             gain = 1.0 if self.optimizer is None else self.optimizer.gain(at)
@@ -136,12 +155,23 @@ class Update:
             weights = self.project(penalized_weights(self.parameters), self.strengths)
             set_penalized_weights(self.parameters, weights)
 
-    def _directions(self, gradients: list[Tensor]) -> list[Tensor]:
+    def _descend(self, directions: Sequence[Gradient]) -> None:
+        for value, shrink in self.shrinks:
+            value.mul_(shrink)
+        for parameter, direction in zip(self.parameters, directions, strict=True):
+            add_scaled(parameter.value, direction, self.descent)
+
+    def _optimize(self, gradients: list[Tensor]) -> None:
         # A penalty in the loss is clipped with the gradient; an optimizer's decay comes after.
         penalty_first = self.training.form == "penalty"
         for stage in (self._decay, self._clip) if penalty_first else (self._clip, self._decay):
             stage(gradients)
-        return gradients if self.optimizer is None else self.optimizer.directions(gradients)
+        if isinstance(self.optimizer, Adam) and self.by_decay:  # one pass over memory, not three
+            values = [p.value for p in self.parameters]
+            for decay, chosen in self.by_decay.items():
+                self.optimizer.apply(chosen, values, gradients, float(self.rate), decay)
+        else:
+            self._descend(self.optimizer.directions(gradients) if self.optimizer else gradients)
 
     def _decay(self, gradients: list[Tensor]) -> None:
         for at, decay in self.coupled.items():
