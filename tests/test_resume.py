@@ -24,7 +24,9 @@ QUIET = {"workers": 1, "quiet": True}
 def test_a_study_killed_at_random_moments_ends_as_an_uninterrupted_one(here, uninterrupted):
     expected, seconds = uninterrupted
     rng = random.Random(1)
-    landed = faults.survive(here, expected, faults.FAULTS, lambda: rng.uniform(0.1, 0.4) * seconds)
+    landed = faults.survive(
+        here, expected, faults.FAULTS, lambda: rng.uniform(0.1, 0.4) * min(seconds, 3)
+    )
     assert len(landed) >= 2
 
 
