@@ -20,7 +20,7 @@ class Parameter:
             if flags[: self.count].all()
             else flags.nonzero()[:, 0].to(start.device)
         )
-        self.mask = (flags[:1] if flags.all() else flags).to(self.value)
+        self.mask = (flags[:1] if self.count in (0, len(flags)) else flags).to(self.value)
 
 
 def penalized_weights(parameters: list[Parameter]) -> Tensor:
