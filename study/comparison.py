@@ -62,12 +62,12 @@ def compare(
     results = confirm(lab, plan, choices)
     arms = {arm: _arm(plan, arm, searches[arm], results) for arm in plan.arms}
     separable = explained(arms, results)
-    with_coefficients = description is not None and plan.experiment.model.kind == "linear"
-    fits = _refit(lab, {arm: choices[arm] for arm in (plan.arms if with_coefficients else [best])})
-    for arm, fit in fits.items() if description and with_coefficients else ():
-        arms[arm].coefficients = explain.coefficients(
-            fit.detail, description.classes if description else ()
-        )
+    if description is not None and plan.experiment.model.kind == "linear":
+        fits = _refit(lab, {arm: choices[arm] for arm in plan.arms})
+        for arm, fit in fits.items():
+            arms[arm].coefficients = explain.coefficients(fit.detail, description.classes)
+    else:
+        fits = _refit(lab, {best: choices[best]})
     overall = _overall(plan, chosen, results, best)
     mean = results.get(MEAN_PREDICTOR)
     comparison = Comparison(

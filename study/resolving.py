@@ -91,6 +91,6 @@ def _folds(table: Table, own: np.ndarray, folds: int, exact: bool) -> tuple[int,
     if table.groups is not None and (groups := len(np.unique(table.groups[own]))) < 3 * folds:
         # Dividing a few groups again gives the same folds, which would pass for more evidence.
         return min(folds, groups), min(folds, groups)
-    return folds * (2 if exact and own.sum() < REPEATED_SEARCH_BELOW else 1), folds * (
-        3 if exact else 2
-    )
+    search_repeats = 2 if exact and own.sum() < REPEATED_SEARCH_BELOW else 1
+    outer_repeats = 3 if exact else 2
+    return folds * search_repeats, folds * outer_repeats
