@@ -9,15 +9,15 @@ from torch import nn
 
 from study.config.loading import load, nested
 from study.data.replicate import Replicate
-from study.materials import UserCode
 from study.regularizers import REGULARIZERS
-from study.training.custom import Custom
-from study.training.linear import Linear
 from study.training.loop import Cohort, train
 from study.training.members import Members
+from study.training.models.custom import Custom
+from study.training.models.linear import Linear
+from study.training.models.mlp import MLP
 from study.training.outcome import checkpoints
-from study.training.perceptron import Perceptron
 from study.training.updates import schedule
+from study.usercode.code import UserCode
 
 
 def replicate(seed, rows=12, features=5, classes=0, **more):
@@ -38,7 +38,7 @@ def cohort(arm, settings, replicates, factory=None, loss=None, **overrides):
     members = Members(experiment, REGULARIZERS[arm], settings, replicates)
     if factory:
         return Cohort(Custom(members, UserCode(factory, loss)), members)
-    return Cohort({"linear": Linear, "mlp": Perceptron}[experiment.model.kind](members), members)
+    return Cohort({"linear": Linear, "mlp": MLP}[experiment.model.kind](members), members)
 
 
 def trained(built):

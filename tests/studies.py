@@ -7,17 +7,17 @@ from pathlib import Path
 
 from mlflow import MlflowClient
 
-from study.api import _gathered, _loaded
-from study.comparison import compare
+from study.api.keywords import split_keywords
+from study.api.studies import _gathered, _loaded
+from study.comparison.compare import compare
+from study.comparison.plan import plan
 from study.config.loading import cases
 from study.config.sweeps import lead_case, varied_values
+from study.engine.engine import Engine
 from study.engine.executors import Inline, Pool
-from study.engine.lab import Lab
-from study.keywords import sort_out
-from study.planning import plan
-from study.provenance import provenance
 from study.records import Record
-from study.resolving import resolve
+from study.run.provenance import provenance
+from study.run.resolve import resolve
 from study.search import rounds
 from study.search.rounds import Search
 
@@ -46,26 +46,26 @@ MINIATURE = {
 
 
 def prepared(name=None, settings=None, **keywords):
-    """(resolved experiment, materials, lab)"""
-    given, objects, _ = sort_out({"set": settings or {}, **keywords})
+    """(resolved experiment, resources, engine)"""
+    given, objects, _ = split_keywords({"set": settings or {}, **keywords})
     experiment = _loaded(name, given)
-    materials = _gathered(experiment, objects)
-    return resolve(experiment, materials), materials, Lab(Pool(Inline(), materials))
+    resources = _gathered(experiment, objects)
+    return resolve(experiment, resources), resources, Engine(Pool(Inline(), resources))
 
 
 def unstored(name=None, settings=None, **keywords):
     """A study's record, without the store and the report, which cost most of a small one's time."""
-    experiment, materials, lab = prepared(name, settings, **keywords)
-    description = materials.table and materials.table.description
+    experiment, resources, engine = prepared(name, settings, **keywords)
+    description = resources.table and resources.table.description
     comparisons = []
     for case, value in zip(cases(experiment), varied_values(experiment), strict=True):
-        planned = plan(case, materials)
-        searches = {arm: Search(contender) for arm, contender in planned.arms.items()}
-        rounds.run(lab, list(searches.values()))
-        comparisons.append(compare(lab, planned, searches, value, description)[0])
+        planned = plan(case, resources)
+        searches = {arm: Search(candidate) for arm, candidate in planned.arms.items()}
+        rounds.run(engine, list(searches.values()))
+        comparisons.append(compare(engine, planned, searches, value, description)[0])
     return Record(
         experiment=experiment,
-        provenance=provenance(experiment, materials),
+        provenance=provenance(experiment, resources),
         description=description,
         run_id="0" * 32,
         model_uri="models:/m-0",

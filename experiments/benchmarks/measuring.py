@@ -13,13 +13,13 @@ from pathlib import Path
 
 import psutil
 
+from study.comparison.plan import Plan, plan
 from study.config.experiment import Experiment
 from study.config.loading import load, nested
+from study.engine.engine import Engine
 from study.engine.executors import Inline, Pool
-from study.engine.lab import Lab
-from study.materials import Materials, Supplied, gather
-from study.planning import Plan, plan
-from study.resolving import resolve
+from study.engine.resources import Resources, Supplied, gather
+from study.run.resolve import resolve
 
 ROOT = Path(__file__).parents[2]
 STUDY = [sys.executable, "-m", "study"]
@@ -108,13 +108,13 @@ def peak_gigabytes(*command: object) -> float:
     return peak / 1e9
 
 
-def prepared(name: str | None, settings: dict, **objects: object) -> tuple[Experiment, Materials]:
+def prepared(name: str | None, settings: dict, **objects: object) -> tuple[Experiment, Resources]:
     experiment = load(name, *(nested(*item) for item in settings.items()))
-    materials = gather(experiment, Supplied(**objects))
-    return resolve(experiment, materials), materials
+    resources = gather(experiment, Supplied(**objects))
+    return resolve(experiment, resources), resources
 
 
-def planned(name: str | None, settings: dict, **objects: object) -> tuple[Plan, Lab]:
-    """A study's plan, and a lab that trains in this process, on one core."""
-    experiment, materials = prepared(name, settings, **objects)
-    return plan(experiment, materials), Lab(Pool(Inline(), materials))
+def planned(name: str | None, settings: dict, **objects: object) -> tuple[Plan, Engine]:
+    """A study's plan, and a engine that trains in this process, on one core."""
+    experiment, resources = prepared(name, settings, **objects)
+    return plan(experiment, resources), Engine(Pool(Inline(), resources))

@@ -12,13 +12,13 @@ from torch import nn
 
 from experiments.benchmarks.measuring import planned, prepared, row
 from study import seeds
+from study.comparison.plan import plan
 from study.data.replicate import Draw, draws
+from study.engine.engine import Engine
 from study.engine.executors import local_pool
-from study.engine.lab import Lab
-from study.planning import plan
 from study.search import designs, rounds
 from study.search.rounds import Search
-from study.training.outcome import HELD
+from study.training.outcome import HELD_OUT
 from study.training.updates import schedule
 
 SEEDS = range(100, 120)  # the search's constants were chosen on seeds below 20
@@ -37,18 +37,20 @@ def _first_below(losses: list[float], goal: float) -> int:
 
 
 def _trials_needed(seed: int) -> tuple[int, int]:
-    layout, lab = planned(None, {"seed": seed, "search.trials": MOST_TRIALS})
-    contender = layout.arms["l2"]
+    layout, engine = planned(None, {"seed": seed, "search.trials": MOST_TRIALS})
+    candidate = layout.arms["l2"]
 
     def losses(settings: list[dict]) -> list[float]:
-        (outcome,) = lab.train([contender.request(settings, draws("search", 16))])
-        return np.where(outcome.diverged.any(1), np.inf, outcome.final[..., HELD].mean(1)).tolist()
+        (outcome,) = engine.train([candidate.request(settings, draws("search", 16))])
+        return np.where(
+            outcome.diverged.any(1), np.inf, outcome.final[..., HELD_OUT].mean(1)
+        ).tolist()
 
-    goal = 1.0025 * min(losses(designs.grid(contender.space, 32 * 32)))
-    rounds.run(lab, [ours := Search(contender)])
+    goal = 1.0025 * min(losses(designs.grid(candidate.space, 32 * 32)))
+    rounds.run(engine, [ours := Search(candidate)])
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed))
     for _ in range(MOST_TRIALS // 16):
-        asked = [study.ask(_distributions(contender.space)) for _ in range(16)]
+        asked = [study.ask(_distributions(candidate.space)) for _ in range(16)]
         for trial, loss in zip(asked, losses([trial.params for trial in asked]), strict=True):
             study.tell(trial, loss)
     found = (
@@ -93,12 +95,12 @@ def _plain_digits(experiment, rows, factory, setting: dict) -> float:
 
 def _digits_race(seed: int, trials: int = 32) -> tuple[float, float]:
     """Each side's seconds to the loss that both reach: the worse of their two bests."""
-    experiment, materials = prepared("digits", {"seed": seed, "search.trials": trials})
-    contender, ours, theirs = plan(experiment, materials).arms["l2"], [], []
-    with local_pool(2, materials) as pool:
-        lab = Lab(pool)
-        lab.train(
-            [contender.request([{"lambda": 1.0, "lr": 0.01}] * 4, draws("search", 1))]
+    experiment, resources = prepared("digits", {"seed": seed, "search.trials": trials})
+    candidate, ours, theirs = plan(experiment, resources).arms["l2"], [], []
+    with local_pool(2, resources) as pool:
+        engine = Engine(pool)
+        engine.train(
+            [candidate.request([{"lambda": 1.0, "lr": 0.01}] * 4, draws("search", 1))]
         )  # imports
 
         def keep(finished) -> None:
@@ -106,16 +108,16 @@ def _digits_race(seed: int, trials: int = 32) -> tuple[float, float]:
             ours.append((time.perf_counter() - start, min(complete, default=math.inf)))
 
         start = time.perf_counter()
-        rounds.run(lab, [Search(contender)], keep)
+        rounds.run(engine, [Search(candidate)], keep)
     torch.set_num_threads(2)  # a serial script has both cores too
-    rows, factory = materials.replicate(experiment, Draw("search")), materials.code.factory
+    rows, factory = resources.replicate(experiment, Draw("search")), resources.code.factory
     _plain_digits(experiment, rows, factory, {"lambda": 1.0, "lr": 0.01})
     study, start = (
         optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed)),
         time.perf_counter(),
     )
     for _ in range(trials):
-        trial = study.ask(_distributions(contender.space))
+        trial = study.ask(_distributions(candidate.space))
         study.tell(trial, loss := _plain_digits(experiment, rows, factory, trial.params))
         theirs.append((time.perf_counter() - start, loss))
     torch.set_num_threads(1)

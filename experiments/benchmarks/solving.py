@@ -7,7 +7,7 @@ from sklearn.linear_model import LassoCV, RidgeCV
 from sklearn.model_selection import KFold
 
 from experiments.benchmarks.measuring import compared, race
-from study.theory.exact import Problem
+from study.solvers.exact import Problem
 
 
 def _cross_validated(x: np.ndarray, y: np.ndarray, arm: str, strengths: np.ndarray) -> None:

@@ -18,9 +18,9 @@ BATCH, ROWS, HELD_OUT = 32, 640, 160
 
 def _cohort(settings: dict, trials: int, replicates: int, rate: float, **objects) -> Callable:
     """All that a study does for a round: drawing the data, training, and scoring each epoch."""
-    plan, lab = planned(None, settings, **objects)
+    plan, engine = planned(None, settings, **objects)
     chosen = [{"lambda": value, "lr": rate} for value in np.geomspace(0.01, 10, trials)]
-    return partial(lab.train, [plan.arms["l2"].request(chosen, draws("search", replicates))])
+    return partial(engine.train, [plan.arms["l2"].request(chosen, draws("search", replicates))])
 
 
 def linear() -> None:

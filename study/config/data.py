@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-Task = Literal["regression", "classification"]
+TaskName = Literal["regression", "classification"]
 
 
 def _listed(value: object) -> object:
@@ -46,7 +46,7 @@ class TableData(Section):
     path: str | None = None
     bundled: Literal["diabetes", "digits"] | None = None
     target: str | None = None
-    task: Task | None = None
+    task: TaskName | None = None
     drop: Names = ()
     categorical: Names = ()
     numeric: Names = ()

@@ -1,6 +1,6 @@
 """Defaults that follow from the kind of data, model and optimizer.
 
-A default of None is settled later, from the data itself (`study.resolving`).
+A default of None is settled later, from the data itself (`study.run.resolve`).
 """
 
 from collections.abc import Mapping

@@ -26,7 +26,7 @@ def changed(section: S, **values: Any) -> S:
     return section.model_copy(update=values)
 
 
-class Model(Section):
+class ModelSettings(Section):
     kind: Literal["linear", "mlp", "custom"] = "linear"
     init_std: float | None = Field(1.0, ge=0, le=1e6)
     bias_init_std: float = Field(0.0, ge=0, le=1e6)
@@ -39,7 +39,7 @@ class Model(Section):
     decay_mask: Mapping[str, bool] = {}
 
 
-class Training(Section):
+class TrainingSettings(Section):
     optimizer: Literal["sgd", "adam", "adamw", "exact"] = "sgd"
     epochs: int = Field(100, ge=1, le=1_000_000)
     batch_size: int | None = Field(1, ge=1)
@@ -60,7 +60,7 @@ class Training(Section):
         return self.optimizer == "exact"
 
 
-class Search(Section):
+class SearchSettings(Section):
     arms: Names = Field(("none", "l2"), min_length=1)
     control: bool = True  # `study train` trains its one arm without it
     trials: int = Field(64, ge=1, le=20_000)
@@ -75,12 +75,12 @@ class Search(Section):
         return {**self.ranges, **self.arm_ranges.get(arm, {})}
 
 
-class Confirm(Section):
+class ConfirmSettings(Section):
     replicates: int | None = Field(200, ge=1, le=10_000)
     scheme: Literal["fresh", "test_set", "nested"] | None = "fresh"
 
 
-class Vary(Section):
+class SweepSettings(Section):
     """A sweep: the comparison once for each value of one setting."""
 
     setting: str
@@ -95,11 +95,11 @@ class Experiment(Section):
     question: str = "Does regularization help this model on this data?"
     seed: int = Field(0, ge=0, lt=2**63)
     data: SyntheticData | TableData = Field(SyntheticData(), discriminator="kind")
-    model: Model = Model()
-    training: Training = Training()
-    search: Search = Search()
-    confirm: Confirm = Confirm()
-    vary: Vary | None = None
+    model: ModelSettings = ModelSettings()
+    training: TrainingSettings = TrainingSettings()
+    search: SearchSettings = SearchSettings()
+    confirm: ConfirmSettings = ConfirmSettings()
+    vary: SweepSettings | None = None
 
     @property
     def arms(self) -> tuple[str, ...]:

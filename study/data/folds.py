@@ -3,10 +3,10 @@
 import pandas as pd
 
 from study.config.experiment import Experiment
-from study.data.encoding import Encoder
 from study.data.replicate import Draw, Replicate
 from study.data.splits import Splits
-from study.data.table import Table
+from study.data.tables.encoding import Encoder
+from study.data.tables.table import Table
 
 
 def fold(table: Table, experiment: Experiment, draw: Draw) -> Replicate:
@@ -14,12 +14,12 @@ def fold(table: Table, experiment: Experiment, draw: Draw) -> Replicate:
     train, held = splits.rows(draw)
     on_test_set = draw.purpose == "confirm" and experiment.confirm.scheme == "test_set"
     y, y_held = table.target[train], table.target[held]
-    encoder, exempt, shift, scale = None, [], 0.0, 1.0
+    encoder, unpenalized, shift, scale = None, [], 0.0, 1.0
     if isinstance(table.features, pd.DataFrame):
         rows = table.features.iloc[train]
         encoder = Encoder.fit(rows, table.missing, table.decimal)
         x, x_held = encoder.transform(rows), encoder.transform(table.features.iloc[held])
-        exempt = [at for at, name in enumerate(encoder.sources) if name in table.unpenalized]
+        unpenalized = [at for at, name in enumerate(encoder.sources) if name in table.unpenalized]
         if not table.classes and experiment.model.loss is None:
             # A network needs a target of unit scale. A linear model does not, and without
             # scaling its λ means what it means in other libraries.
@@ -35,7 +35,7 @@ def fold(table: Table, experiment: Experiment, draw: Draw) -> Replicate:
         y_held,
         draw.seed(experiment.seed),
         classes=len(table.classes),
-        exempt=tuple(exempt),
+        unpenalized=tuple(unpenalized),
         encoder=encoder,
         y_shift=shift,
         y_scale=scale,

@@ -10,7 +10,7 @@ import numpy as np
 from study import seeds
 
 if TYPE_CHECKING:
-    from study.data.encoding import Encoder
+    from study.data.tables.encoding import Encoder
 
 Purpose = Literal["search", "confirm", "final"]
 
@@ -39,7 +39,7 @@ class Replicate:
     y_held: np.ndarray
     seed: int  # of its starting weights, row order and dropout
     classes: int = 0  # 0 for regression
-    exempt: tuple[int, ...] = ()  # columns that no penalty touches
+    unpenalized: tuple[int, ...] = ()  # columns that no penalty touches
     encoder: Encoder | None = None
     # The model learns (target − y_shift)/y_scale.
     y_shift: float = 0.0
@@ -54,4 +54,4 @@ class Replicate:
 
     @property
     def penalized(self) -> np.ndarray:
-        return ~np.isin(np.arange(self.x.shape[1]), self.exempt)
+        return ~np.isin(np.arange(self.x.shape[1]), self.unpenalized)

@@ -10,7 +10,7 @@ from study import seeds
 from study.config.data import TableData
 from study.config.experiment import Experiment
 from study.data.replicate import Draw
-from study.data.table import Table
+from study.data.tables.table import Table
 from study.errors import BadInput
 
 Split = tuple[np.ndarray, np.ndarray]

@@ -3,18 +3,18 @@
 import numpy as np
 
 from study.config.data import SyntheticData
-from study.engine.export import exported
 from study.engine.requests import Request
-from study.theory.risk import split_risk
-from study.training.custom import Custom
-from study.training.linear import Linear
+from study.solvers.risk import split_risk
 from study.training.loop import Cohort
-from study.training.outcome import Detail
-from study.training.perceptron import Perceptron
+from study.training.models.custom import Custom
+from study.training.models.linear import Linear
+from study.training.models.mlp import MLP
+from study.training.outcome import Fitted
+from study.usercode.export import exported
 
 
 def details(request: Request, cohort: Cohort) -> np.ndarray:
-    """[trial, replicate] of `Detail`, or of None where none is asked for."""
+    """[trial, replicate] of `Fitted`, or of None where none is asked for."""
     model, members = cohort.model, cohort.members
     result = np.full(members.shape[::-1], None)
     if request.detail == "none":
@@ -22,13 +22,13 @@ def details(request: Request, cohort: Cohort) -> np.ndarray:
     weights = model.matrices.double().numpy(force=True) if isinstance(model, Linear) else None
     for trial, at in np.ndindex(result.shape):
         replicate = members.replicates[at]
-        result[trial, at] = Detail(
+        result[trial, at] = Fitted(
             replicate.encoder,
             replicate.y_shift,
             replicate.y_scale,
             None if weights is None else weights[at, trial],
         )
-    if request.draws[0].purpose == "final" and isinstance(model, Custom | Perceptron):
+    if request.draws[0].purpose == "final" and isinstance(model, Custom | MLP):
         result[0, 0].module = exported(model.module().cpu(), cohort.held_rows.x[0].cpu())
     if request.detail == "all":
         for add in (_add_risk, _add_quality, _add_blocks):

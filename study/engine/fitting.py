@@ -12,19 +12,19 @@ import numpy as np
 import torch
 from threadpoolctl import ThreadpoolController
 
-from study.config.experiment import Training
+from study.config.experiment import TrainingSettings
 from study.data.replicate import Replicate
 from study.engine.details import details
 from study.engine.requests import MEAN_PREDICTOR, Request, cohort_shape, even_chunks
-from study.materials import Materials
+from study.engine.resources import Resources
 from study.regularizers import CONTROL, REGULARIZERS
-from study.theory.exact import Problem
-from study.training.custom import Custom
-from study.training.linear import Linear
+from study.solvers.exact import Problem
 from study.training.loop import DIVERGENCE, Cohort, Watch, train
 from study.training.members import Members, Stacked
+from study.training.models.custom import Custom
+from study.training.models.linear import Linear
+from study.training.models.mlp import MLP
 from study.training.outcome import NORM, Outcome, checkpoints, joined
-from study.training.perceptron import Perceptron
 
 # Thread counts and torch's generator belong to the process, and a Dask worker may have threads.
 _ONE_AT_A_TIME = threading.Lock()
@@ -32,7 +32,7 @@ _thread_pools = cache(ThreadpoolController)
 
 
 @contextmanager
-def repeatable(training: Training) -> Iterator[None]:
+def repeatable(training: TrainingSettings) -> Iterator[None]:
     """Fixes what floating-point results depend on, and leaves the process as it was found."""
     gpus = [] if training.device == "cpu" else [torch.device(training.device)]
     with (
@@ -55,14 +55,14 @@ def repeatable(training: Training) -> Iterator[None]:
             torch.set_num_threads(threads)
 
 
-def fit_all(materials: Materials, requests: Sequence[Request]) -> list[Outcome]:
+def fit_all(resources: Resources, requests: Sequence[Request]) -> list[Outcome]:
     """The requests share their replicates, and exact ones their decompositions too."""
     experiment = requests[0].experiment
     # Inference mode makes each small operation cheaper, but a custom model needs autograd.
     with torch.inference_mode(experiment.model.kind != "custom"), repeatable(experiment.training):
-        replicates = [materials.replicate(experiment, draw) for draw in requests[0].draws]
+        replicates = [resources.replicate(experiment, draw) for draw in requests[0].draws]
         if not experiment.training.exact:
-            return [_trained(request, replicates, materials) for request in requests]
+            return [_trained(request, replicates, resources) for request in requests]
         problem = cache(lambda at: exact_problem(replicates[at]))
         return [
             _solved(request, _without_features(replicates), _means(replicates))
@@ -114,7 +114,7 @@ def _solved(request: Request, replicates: Sequence[Replicate], weights: np.ndarr
     )
 
 
-def _trained(request: Request, replicates: Sequence[Replicate], materials: Materials) -> Outcome:
+def _trained(request: Request, replicates: Sequence[Replicate], resources: Resources) -> Outcome:
     experiment, regularizer = request.experiment, REGULARIZERS[request.arm]
     trials, epochs = len(request.settings), experiment.training.epochs
     watch: Watch | None = request.pruner(trials) if request.pruner else None
@@ -122,7 +122,7 @@ def _trained(request: Request, replicates: Sequence[Replicate], materials: Mater
     pruned_at, parts = np.zeros(trials, int), []
     for group in groups:
         members = Members(experiment, regularizer, request.settings, [replicates[i] for i in group])
-        cohort = Cohort(stacked_model(members, materials), members)
+        cohort = Cohort(stacked_model(members, resources), members)
         ceiling = DIVERGENCE * cohort.measure()[..., :NORM].abs().amax(-1).numpy(force=True)
         planned = np.full(trials, epochs)
         if regularizer.last_epoch is not None:
@@ -139,15 +139,15 @@ def _stackable(replicates: Sequence[Replicate], most: int) -> list[tuple[int, ..
     """Folds differ in rows, and in columns too when a category is rare. Equal ones stack."""
     alike = defaultdict(list)
     for index, replicate in enumerate(replicates):
-        alike[replicate.x.shape, replicate.x_held.shape, replicate.exempt].append(index)
+        alike[replicate.x.shape, replicate.x_held.shape, replicate.unpenalized].append(index)
     return [chunk for group in alike.values() for chunk in even_chunks(group, most)]
 
 
-def stacked_model(members: Members, materials: Materials) -> Stacked:
+def stacked_model(members: Members, resources: Resources) -> Stacked:
     kind = members.experiment.model.kind
     if kind == "custom":
-        return Custom(members, materials.code)
-    return Linear(members) if kind == "linear" else Perceptron(members)
+        return Custom(members, resources.code)
+    return Linear(members) if kind == "linear" else MLP(members)
 
 
 def _outcome(

@@ -9,23 +9,23 @@ import torch
 from study.config.experiment import Experiment
 from study.data.replicate import Draw, Replicate
 from study.engine.fitting import repeatable
+from study.engine.resources import Resources
 from study.errors import BadInput
-from study.materials import Materials
 from study.regularizers import CONTROL, REGULARIZERS
 from study.search.ranges import Weights
-from study.training.custom import Custom, build
 from study.training.loop import Cohort
 from study.training.members import Members
+from study.training.models.custom import Custom, build
 
 # Stacking saves Python's overhead on each step. Past this much arithmetic a step (parameters ×
 # batch rows), or this many input values a batch, that overhead no longer matters.
 STACK_BELOW_WORK, STACK_BELOW_INPUTS = 2**21, 2**15
 
 
-def _check_fresh(materials: Materials, replicate: Replicate) -> None:
+def _check_fresh(resources: Resources, replicate: Replicate) -> None:
     """What two modules share would carry one trial's training into the next."""
-    assert materials.code is not None
-    modules = [build(materials.code.factory, replicate) for _ in range(2)]
+    assert resources.code is not None
+    modules = [build(resources.code.factory, replicate) for _ in range(2)]
     first, second = ({*map(id, m.parameters()), *map(id, m.buffers())} for m in modules)
     if first & second:
         raise BadInput(
@@ -36,18 +36,18 @@ def _check_fresh(materials: Materials, replicate: Replicate) -> None:
 
 @contextmanager
 def _stepped(
-    experiment: Experiment, materials: Materials, trials: int
+    experiment: Experiment, resources: Resources, trials: int
 ) -> Iterator[tuple[Custom, int]]:
     """The model after it has trained and been scored on one batch, and that batch's size."""
-    whole = materials.replicate(experiment, Draw("search"))
+    whole = resources.replicate(experiment, Draw("search"))
     batch = experiment.training.batch_size or 2
     x, y = whole.x[: max(batch, 2)], whole.y[: max(batch, 2)]
     regularizer = REGULARIZERS["dropout" if "dropout" in experiment.arms else CONTROL]
     replicate = replace(whole, x=x, y=y, x_held=x, y_held=y)
     members = Members(experiment, regularizer, [regularizer.neutral] * trials, [replicate])
     with repeatable(experiment.training):
-        _check_fresh(materials, replicate)
-        model = Custom(members, materials.code)
+        _check_fresh(resources, replicate)
+        model = Custom(members, resources.code)
         cohort = Cohort(model, members)
         inputs, targets = cohort.train_rows.x, cohort.train_rows.y
         model.gradients(inputs[:, :batch], targets[:, :batch])
@@ -58,9 +58,9 @@ def _stepped(
         yield model, x.size
 
 
-def starting_weights(experiment: Experiment, materials: Materials) -> Weights:
+def starting_weights(experiment: Experiment, resources: Resources) -> Weights:
     try:
-        with _stepped(experiment, materials, 1) as (model, _):
+        with _stepped(experiment, resources, 1) as (model, _):
             weights = model.weights()
             parameters = sum(p.value.numel() for p in model.parameters)
     except BadInput:
@@ -72,14 +72,14 @@ def starting_weights(experiment: Experiment, materials: Materials) -> Weights:
     return Weights(parameters, weights.numel(), float(weights.norm()), float(weights.abs().sum()))
 
 
-def stacks(experiment: Experiment, materials: Materials) -> bool:
+def stacks(experiment: Experiment, resources: Resources) -> bool:
     """Whether to train through torch.func. It follows from the model, never from a timing."""
     training = experiment.training
-    parameters = starting_weights(experiment, materials).parameters
+    parameters = starting_weights(experiment, resources).parameters
     if training.stacked is False:
         return False
     try:
-        with _stepped(experiment, materials, 2) as (_, inputs):
+        with _stepped(experiment, resources, 2) as (_, inputs):
             pass
     except (RuntimeError, ValueError, TypeError, AssertionError) as error:
         if training.stacked:

@@ -15,7 +15,7 @@ from study.data.replicate import Draw
 from study.regularizers import Setting
 
 T = TypeVar("T")
-Depth = Literal["none", "weights", "all"]  # how much `Detail` to return
+Depth = Literal["none", "weights", "all"]  # how much `Fitted` to return
 
 # A reference that is solved like an exact arm: the training mean, or the class prior.
 MEAN_PREDICTOR = "mean_predictor"

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from study.report.charts import Chart
+from study.report.figures.charts import Chart
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Table:
+class TableBlock:
     head: Sequence[str]
     rows: Sequence[Sequence[str | Cell]]
     caption: str = ""
@@ -51,7 +51,7 @@ class Fold:
     blocks: Sequence["Block"]
 
 
-Block = Paragraph | Table | Code | Chart | Fold
+Block = Paragraph | TableBlock | Code | Chart | Fold
 
 
 @dataclass(frozen=True)

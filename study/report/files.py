@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from study.records import Record
-from study.report.drawing import draw
+from study.report.figures.drawing import draw
 from study.report.page import compose
 from study.report.rendering import to_html, to_markdown
 from study.report.spreadsheets import spreadsheets

@@ -1,6 +1,6 @@
 """A winning setting as lines of torch and of scikit-learn that mean the same."""
 
-from study.config.experiment import Training
+from study.config.experiment import TrainingSettings
 from study.records import Comparison
 from study.regularizers import CONTROL, Setting
 
@@ -54,12 +54,12 @@ def torch_lines(comparison: Comparison, arm: str) -> str:
     return "\n".join([*start, *(line.format(**values) for line in loop)])
 
 
-def _optimizer(training: Training, rate: float, decay: float) -> list[str]:
+def _optimizer(training: TrainingSettings, rate: float, decay: float) -> list[str]:
     name = {"sgd": "SGD", "adam": "Adam", "adamw": "AdamW"}[training.optimizer]
     options = f"lr={_literal(rate)}"
     if name == "SGD" and training.momentum:
         options += f", momentum={_literal(training.momentum)}"
-    if name != "SGD" and training.betas != Training().betas:
+    if name != "SGD" and training.betas != TrainingSettings().betas:
         options += f", betas={training.betas}"
     if not decay or training.decay_bias:
         # A decay of zero is written out, because AdamW's default is 0.01.

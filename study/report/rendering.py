@@ -7,8 +7,8 @@ from functools import cache
 
 import jinja2
 
-from study.report.blocks import Block, Cell, Code, Fold, Page, Paragraph, Table
-from study.report.charts import Chart
+from study.report.blocks import Block, Cell, Code, Fold, Page, Paragraph, TableBlock
+from study.report.figures.charts import Chart
 from study.report.wording import as_markdown
 
 
@@ -45,7 +45,7 @@ def _markdown(block: Block) -> str:
             code = block.code and f"`{block.code}`"
             text = " ".join(filter(None, (lead, as_markdown(block.text), code)))
             return f"> {text}" if block.tone == "caution" else text
-        case Table():
+        case TableBlock():
             rule = [":--" if i < block.words else "--:" for i in range(len(block.head))]
             rows = [map(as_markdown, block.head), rule, *(map(_cell, row) for row in block.cells)]
             return "\n".join(f"| {' | '.join(row)} |" for row in rows) + _caption(block.caption)

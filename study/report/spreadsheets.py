@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from study.records import Arm, Estimate, Record
+from study.records import ArmResult, Estimate, Record
 from study.regularizers import CONTROL, Setting
 from study.report.wording import COUNTED
 
@@ -69,7 +69,7 @@ def _sweep(record: Record) -> Iterator[Row]:
             }
 
 
-def _scores(arm: Arm) -> Row:
+def _scores(arm: ArmResult) -> Row:
     score, change = arm.score, arm.against_control
     return {
         **_estimate("train_loss", score.train_loss),

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from study.records import FORMAT, Arm, Change, Record, Score
+from study.records import FORMAT, ArmResult, Change, Record, Score
 from study.report.wording import COUNTED
 
 
@@ -34,7 +34,7 @@ def _score(score: Score) -> dict[str, Any]:
     return {"params": params, **score.model_dump(exclude=left_out)}
 
 
-def _arm(arm: Arm) -> dict[str, Any]:
+def _arm(arm: ArmResult) -> dict[str, Any]:
     content = {**_score(arm.score), "trial": arm.winner, "rank": arm.rank}
     if change := arm.against_control:
         content |= {

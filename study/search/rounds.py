@@ -9,13 +9,13 @@ import numpy as np
 from study import seeds
 from study.config.experiment import Experiment
 from study.data.replicate import Draw, draws
-from study.engine.lab import Lab
+from study.engine.engine import Engine
 from study.engine.requests import Depth, Request, Size, even_chunks
 from study.records import Round, Trial
 from study.regularizers import REGULARIZERS, Setting
 from study.search import designs, optuna_study
 from study.search.ranges import Space
-from study.training.outcome import HELD, L1_NORM, NONZEROS, NORM, TRAIN, Outcome, checkpoints
+from study.training.outcome import HELD_OUT, L1_NORM, NONZEROS, NORM, TRAIN, Outcome, checkpoints
 
 START_TRIALS = 8  # at least this many are quasi-random before a sampler takes over
 EXACT_ROUNDS_AT_ONCE = 16
@@ -23,7 +23,7 @@ PRUNING_HISTORY = 64
 
 
 @dataclass(frozen=True)
-class Contender:
+class Candidate:
     """An arm or a reference: how it is fitted, and what may be tuned."""
 
     experiment: Experiment
@@ -42,28 +42,28 @@ class Contender:
 
 @dataclass
 class Search:
-    contender: Contender
+    candidate: Candidate
     outer: int | None = None  # the confirmation fold that it runs inside
     replay: list[Setting] | None = None  # settings to train again, in place of a search
     trials: list[Trial] = field(default_factory=list)
     _complete_curves: list[np.ndarray] = field(default_factory=list)
 
     def _seed(self, *index: int) -> int:
-        purpose = f"sampler {self.contender.arm} {self.outer}"
-        return seeds.derived(self.contender.experiment.seed, purpose, *index)
+        purpose = f"sampler {self.candidate.arm} {self.outer}"
+        return seeds.derived(self.candidate.experiment.seed, purpose, *index)
 
     @cached_property
     def _adaptive(self) -> bool:
-        sampler, space = self.contender.experiment.search.sampler, self.contender.space
+        sampler, space = self.candidate.experiment.search.sampler, self.candidate.space
         return self.replay is None and sampler in ("tpe", "gp") and bool(designs.free(space))
 
     def _whole_rounds(self, trials: int) -> int:
-        size = self.contender.experiment.search.round_size
+        size = self.candidate.experiment.search.round_size
         return -(-trials // size) * size
 
     @cached_property
     def _laid_out(self) -> list[Setting]:
-        search, space = self.contender.experiment.search, self.contender.space
+        search, space = self.candidate.experiment.search, self.candidate.space
         if self.replay is not None:
             return self.replay
         if search.sampler == "grid":
@@ -71,28 +71,28 @@ class Search:
         if not self._adaptive:
             return designs.quasi_random(space, self._whole_rounds(search.trials), self._seed())
         count = self._whole_rounds(min(START_TRIALS, search.trials))
-        if (regularizer := REGULARIZERS[self.contender.arm]).strength is None:
+        if (regularizer := REGULARIZERS[self.candidate.arm]).strength is None:
             return designs.quasi_random(space, count, self._seed())
         # Only a built-in model's range is known to end near its fastest stable rate.
-        lean = 1.0 if self.contender.experiment.model.kind == "custom" else 0.35
-        steps = self.contender.steps if regularizer.only_decays else None
+        lean = 1.0 if self.candidate.experiment.model.kind == "custom" else 0.35
+        steps = self.candidate.steps if regularizer.only_decays else None
         return designs.opening(space, count, self._seed(), lean, steps)
 
     @property
     def total(self) -> int:
-        wanted = self._whole_rounds(self.contender.experiment.search.trials)
+        wanted = self._whole_rounds(self.candidate.experiment.search.trials)
         return wanted if self._adaptive else len(self._laid_out)
 
     def ask(self) -> list[Request]:
         """The next round; for exact solutions the next few, which share their decompositions."""
-        contender, done = self.contender, len(self.trials)
-        experiment, size = contender.experiment, contender.experiment.search.round_size
+        candidate, done = self.candidate, len(self.trials)
+        experiment, size = candidate.experiment, candidate.experiment.search.round_size
         if done >= self.total:
             return []
         if done >= len(self._laid_out):
             sampler = experiment.search.sampler
             settings = optuna_study.propose(
-                contender.space, sampler, self.trials, size, self._seed(done)
+                candidate.space, sampler, self.trials, size, self._seed(done)
             )
         else:
             rounds = EXACT_ROUNDS_AT_ONCE if experiment.training.exact else 1
@@ -105,11 +105,11 @@ class Search:
         if experiment.search.prune and self._complete_curves:
             epochs = checkpoints(experiment.training.epochs)
             pruner = optuna_study.Pruner(epochs, self._complete_curves[-PRUNING_HISTORY:])
-        return [replace(contender.request(batch, replicates), pruner=pruner) for batch in batches]
+        return [replace(candidate.request(batch, replicates), pruner=pruner) for batch in batches]
 
     def tell(self, finished: Round) -> None:
         self.trials += finished.trials
-        if self.contender.experiment.search.prune:
+        if self.candidate.experiment.search.prune:
             complete = [trial.state == "complete" for trial in finished.trials]
             self._complete_curves += list(finished.first_curves[complete])
 
@@ -124,11 +124,13 @@ def _scored(request: Request, outcome: Outcome, first_number: int) -> Round:
             trial.state = "pruned" if outcome.pruned_at[at, 0] else "complete"
             trial.train_loss, trial.val_loss, trial.weight_norm = (
                 means[TRAIN],
-                means[HELD],
+                means[HELD_OUT],
                 means[NORM],
             )
             trial.l1_norm, trial.nonzeros = means[L1_NORM], means[NONZEROS]
-            trial.val_error = float(final[:, HELD].std(ddof=1) / count**0.5) if count > 1 else None
+            trial.val_error = (
+                float(final[:, HELD_OUT].std(ddof=1) / count**0.5) if count > 1 else None
+            )
         trials.append(trial)
     epochs = np.array(checkpoints(request.experiment.training.epochs))[: outcome.curves.shape[2]]
     exploded = (
@@ -138,11 +140,11 @@ def _scored(request: Request, outcome: Outcome, first_number: int) -> Round:
     with np.errstate(all="ignore"):
         curves = outcome.curves.mean(1)
     curves[exploded.any(1) | cut_short | ~np.isfinite(curves).all(-1)] = np.nan
-    return Round(trials, curves, outcome.curves[:, 0, :, HELD])
+    return Round(trials, curves, outcome.curves[:, 0, :, HELD_OUT])
 
 
 def run(
-    lab: Lab,
+    engine: Engine,
     searches: Sequence[Search],
     keep: Callable[[Round], None] = lambda _: None,
     meanwhile: Callable[[], None] = lambda: None,
@@ -153,7 +155,7 @@ def run(
     way, for work that should fill the cores without delaying them.
     """
     while asked := [(search, request) for search in searches for request in search.ask()]:
-        wait = lab.submit([request for _, request in asked])
+        wait = engine.submit([request for _, request in asked])
         meanwhile()
         for (search, request), outcome in zip(asked, wait(), strict=True):
             finished = _scored(request, outcome, len(search.trials))

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor, Future
 
-from study.config.experiment import Training
+from study.config.experiment import TrainingSettings
 from study.records import Round
 from study.tracking.lease import Lease
 from study.tracking.parent import StudyRun
@@ -48,7 +48,7 @@ class Journal:
         self.run.save_round(case, finished)
 
     def queue(
-        self, case: int, finished: Round, training: Training, varied: Mapping[str, str]
+        self, case: int, finished: Round, training: TrainingSettings, varied: Mapping[str, str]
     ) -> None:
         epochs = [0] if training.exact else checkpoints(training.epochs)
         for trial, curves in zip(finished.trials, finished.curves, strict=True):

@@ -18,18 +18,18 @@ from mlflow.types.schema import AnyType
 
 from study.config.data import SyntheticData
 from study.config.experiment import Experiment
-from study.data import encoding
-from study.data.table import Table
+from study.data.tables import encoding
+from study.data.tables.table import Table
 from study.regularizers import Setting
 from study.tracking.client import client_for
 from study.tracking.parent import StudyRun
 from study.tracking.trials import Parent
-from study.training.outcome import Detail
+from study.training.outcome import Fitted
 
 
 @dataclass(frozen=True)
 class Servable:
-    detail: Detail
+    detail: Fitted
     classes: tuple[Any, ...]
     shape: tuple[int, ...]  # of one input, where there is no encoder
     given_dtype: str  # of the user's arrays
@@ -37,7 +37,7 @@ class Servable:
     raw: bool  # the user's own loss does not say what the outputs mean
 
 
-def servable(detail: Detail, experiment: Experiment, table: Table | None) -> Servable:
+def servable(detail: Fitted, experiment: Experiment, table: Table | None) -> Servable:
     data, dtype = experiment.data, str(experiment.training.dtype)
     if table is None:
         assert isinstance(data, SyntheticData)

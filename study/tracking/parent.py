@@ -15,8 +15,8 @@ from pydantic import TypeAdapter
 from study.config.experiment import changed
 from study.config.loading import flattened
 from study.errors import BadInput
-from study.options import Options
 from study.records import FORMAT, Manifest, Record, Round, Trial
+from study.run.options import Options
 from study.tracking.lease import Lease
 from study.tracking.store import FORMAT_TAG, Store, user
 from study.tracking.trials import Parent

@@ -11,7 +11,7 @@ from mlflow.entities import Metric, Param
 
 from study.records import Trial
 from study.regularizers import CONTROL
-from study.report.loss_plot import draw_losses
+from study.report.figures.loss_plot import draw_losses
 from study.tracking.client import client_for
 
 CURVES = ("train_loss", "val_loss", "gap", "weight_norm")

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 if TYPE_CHECKING:
-    from study.data.encoding import Encoder
+    from study.data.tables.encoding import Encoder
     from study.records import Risk
 
-TRAIN, HELD, NORM, L1_NORM, NONZEROS = range(5)
+TRAIN, HELD_OUT, NORM, L1_NORM, NONZEROS = range(5)
 MAX_POINTS = 300
 
 
@@ -22,7 +22,7 @@ def checkpoints(epochs: int) -> list[int]:
 
 
 @dataclass
-class Detail:
+class Fitted:
     """A closer look at one member."""
 
     encoder: Encoder | None
@@ -40,11 +40,11 @@ class Detail:
 class Outcome:
     """Every array starts [trial, replicate]. Losses are in the target's units."""
 
-    curves: np.ndarray  # [..., checkpoint, TRAIN | HELD | NORM]
-    final: np.ndarray  # [..., TRAIN | HELD | NORM | L1_NORM | NONZEROS]
+    curves: np.ndarray  # [..., checkpoint, TRAIN | HELD_OUT | NORM]
+    final: np.ndarray  # [..., TRAIN | HELD_OUT | NORM | L1_NORM | NONZEROS]
     ceiling: np.ndarray  # the training loss that marks divergence
     pruned_at: np.ndarray  # an epoch, or 0
-    details: np.ndarray  # of Detail, or None
+    details: np.ndarray  # of Fitted, or None
 
     @property
     def diverged(self) -> np.ndarray:

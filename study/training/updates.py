@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
-from study.config.experiment import Training
+from study.config.experiment import TrainingSettings
 from study.regularizers import Hook, soft_threshold
 from study.training.members import Members
 from study.training.parameters import (
@@ -22,7 +22,7 @@ from study.training.parameters import (
 EPSILON = 1e-8  # torch's default for Adam
 
 
-def schedule(training: Training, steps_per_epoch: int, step: int) -> float:
+def schedule(training: TrainingSettings, steps_per_epoch: int, step: int) -> float:
     """The share of the learning rate that applies at a step, counted from 0."""
     warmup = round(training.warmup_epochs * steps_per_epoch)
     if step < warmup:

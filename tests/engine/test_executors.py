@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+from study.comparison.plan import plan
 from study.data.replicate import draws
+from study.engine.engine import Engine
 from study.engine.executors import local_pool
-from study.engine.lab import Lab
 from study.engine.requests import cut
-from study.planning import plan
 from study.regularizers import REGULARIZERS
 from study.search.designs import random_settings
 from tests.faults import SETTINGS, files, rounds_stored, started
@@ -44,21 +44,21 @@ def test_outcomes_do_not_depend_on_the_workers(
         "training.epochs": 2,
         "training.batch_size": 8,
     }
-    experiment, materials, inline = prepared(None, chosen, seed=seed, arms=f"{arm},l2")
-    contender = plan(experiment, materials).arms[arm]
-    request = contender.request(
-        random_settings(contender.space, trials, seed), draws("search", replicates)
+    experiment, resources, inline = prepared(None, chosen, seed=seed, arms=f"{arm},l2")
+    candidate = plan(experiment, resources).arms[arm]
+    request = candidate.request(
+        random_settings(candidate.space, trials, seed), draws("search", replicates)
     )
-    (alone,), (_, spread) = inline.train([request]), Lab(three_workers).train([request, request])
+    (alone,), (_, spread) = inline.train([request]), Engine(three_workers).train([request, request])
     assert alone.curves.shape[:2] == (trials, replicates)
     assert_array_equal(alone.curves, spread.curves)
     assert_array_equal(alone.final, spread.final)
 
 
 def test_a_large_request_is_cut_into_cohorts_that_cover_it_once():
-    experiment, materials, _ = prepared(None, {"model.kind": "mlp"})
-    contender = plan(experiment, materials).arms["l2"]
-    request = contender.request(random_settings(contender.space, 40, 0), draws("search", 5))
+    experiment, resources, _ = prepared(None, {"model.kind": "mlp"})
+    candidate = plan(experiment, resources).arms["l2"]
+    request = candidate.request(random_settings(candidate.space, 40, 0), draws("search", 5))
     grid = cut(request)
     assert len(grid) > 1 and len(grid[0]) > 1
     assert sum((row[0].settings for row in grid), ()) == request.settings

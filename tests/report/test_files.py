@@ -13,8 +13,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 from study.records import Record
-from study.report.charts import Chart, Line, Panel, Scale
-from study.report.drawing import draw
+from study.report.figures.charts import Chart, Line, Panel, Scale
+from study.report.figures.drawing import draw
 from study.report.files import write_report
 from study.report.spreadsheets import spreadsheets
 from study.report.summary import summary

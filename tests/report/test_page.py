@@ -3,14 +3,14 @@
 import pytest
 
 from study.config.experiment import changed
-from study.data.description import Column
 from study.records import Estimate
+from study.records.description import Column
 from study.regularizers import Axis
-from study.report.edges import edges
+from study.report.findings.edges import edges
+from study.report.findings.trends import crossings
+from study.report.findings.verdict import sentences, verdict
 from study.report.page import compose
 from study.report.rendering import to_markdown
-from study.report.trends import crossings
-from study.report.verdict import sentences, verdict
 from study.report.wording import number
 
 

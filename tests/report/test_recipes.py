@@ -7,7 +7,7 @@ import torch
 from study.config.experiment import changed
 from study.regularizers import REGULARIZERS
 from study.report.recipes import sklearn_lines, torch_lines
-from study.theory.exact import Problem
+from study.solvers.exact import Problem
 
 ROWS = 40
 RANDOM = np.random.default_rng(0)

@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from study.comparison.plan import plan
 from study.errors import BadInput
-from study.planning import plan
 from study.records import Trial
 from study.regularizers import Axis
 from study.search import designs, optuna_study, rounds, winners
@@ -16,9 +16,9 @@ SPACE = {"lambda": Axis(1e-3, 1e2), "lr": Axis(1e-4, 1e-2)}
 
 
 def searched(settings, arms=("l2",), kept=None):
-    experiment, materials, lab = prepared(None, QUICK | settings)
-    searches = [Search(plan(experiment, materials).arms[arm]) for arm in arms]
-    rounds.run(lab, searches, ([] if kept is None else kept).append)
+    experiment, resources, engine = prepared(None, QUICK | settings)
+    searches = [Search(plan(experiment, resources).arms[arm]) for arm in arms]
+    rounds.run(engine, searches, ([] if kept is None else kept).append)
     return searches
 
 
@@ -29,8 +29,8 @@ def trial(number, val_loss, lr=1e-3, strength=1.0, **more):
 
 
 def test_default_ranges_hold_the_known_optimum_and_end_just_past_stability():
-    experiment, materials, _ = prepared()
-    arms = plan(experiment, materials).arms
+    experiment, resources, _ = prepared()
+    arms = plan(experiment, resources).arms
     assert list(arms["none"].space) == ["lr"]
     assert arms["none"].space["lr"] == arms["l2"].space["lr"]
     assert 0.008 < arms["l2"].space["lr"].high < 0.012
@@ -50,10 +50,10 @@ def test_a_search_repeats_and_a_longer_one_starts_with_the_shorter(sampler):
 
 def test_adamws_range_follows_the_users_learning_rate():
     def highest(rate):
-        experiment, materials, _ = prepared(
+        experiment, resources, _ = prepared(
             None, {"training.optimizer": "adamw", "search.ranges.lr": rate}
         )
-        return plan(experiment, materials).arms["l2"].space["lambda"].high
+        return plan(experiment, resources).arms["l2"].space["lambda"].high
 
     assert (highest(0.1), highest(0.001)) == (0.5, 50)
 
@@ -84,7 +84,7 @@ def test_when_all_diverge_the_error_says_what_to_change():
     with pytest.raises(
         BadInput, match=r"All 16 trials of the arm 'l2' diverged.*search\.ranges\.lr="
     ):
-        winners.winner(search.contender.space, search.trials)
+        winners.winner(search.candidate.space, search.trials)
 
 
 def test_near_ties_are_broken_away_from_instability():
@@ -130,6 +130,6 @@ def test_pruning_stops_hopeless_trials_and_looks_only_at_its_own_arm():
 
 def test_a_replay_trains_the_given_settings():
     (first,) = searched({"search.trials": 32})
-    again = replace(Search(first.contender), replay=[t.setting for t in first.trials])
+    again = replace(Search(first.candidate), replay=[t.setting for t in first.trials])
     rounds.run(prepared(None, QUICK)[2], [again])
     assert again.trials == first.trials

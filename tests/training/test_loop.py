@@ -3,7 +3,7 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
-from study.config.experiment import Training
+from study.config.experiment import TrainingSettings
 from study.training.outcome import checkpoints
 from study.training.updates import schedule
 from tests.cohorts import as_module, cohort, flat, plain_loop, replicate, trained
@@ -71,7 +71,7 @@ def test_so_does_one_with_other_losses_and_options(overrides):
 
 
 def test_the_schedule_is_torchs_warm_up_and_cosine():
-    training = Training(epochs=6, warmup_epochs=1, schedule="cosine")
+    training = TrainingSettings(epochs=6, warmup_epochs=1, schedule="cosine")
     optimizer = torch.optim.SGD([torch.zeros(1)], lr=1.0)
     rates = torch.optim.lr_scheduler
     stages = [

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from study.records import Arm, Comparison, Record
+from study.records import ArmResult, Comparison, Record
 from study.regularizers import CONTROL
-from study.report.blocks import Block, Cell, Paragraph, Table
-from study.report.edges import edges, searched
+from study.report.blocks import Block, Cell, Paragraph, TableBlock
+from study.report.findings.edges import edges, searched
+from study.report.findings.verdict import sentences
 from study.report.sections.cells import arm_cell, change_cell, estimate_cell, verdict_cell
-from study.report.verdict import sentences
 from study.report.wording import (
     ABSENT,
     capital,
@@ -48,12 +48,12 @@ def blocks(record: Record) -> Iterator[Block]:
         )
 
 
-def _ranked(comparison: Comparison) -> list[tuple[str, Arm]]:
+def _ranked(comparison: Comparison) -> list[tuple[str, ArmResult]]:
     arms = list(comparison.arms.items())
     return sorted(arms, key=lambda a: (a[1].rank, a[1].score.test_loss.mean)) if arms[2:] else arms
 
 
-def _scores(comparison: Comparison) -> Table:
+def _scores(comparison: Comparison) -> TableBlock:
     arms = _ranked(comparison)
     ranks = [arm.rank for _, arm in arms]
     qualities = [key for key in QUALITIES if any(key in arm.score.quality for _, arm in arms)]
@@ -81,7 +81,9 @@ def _scores(comparison: Comparison) -> Table:
         caption += " Each outer fold chose its own setting; the one shown was chosen on all rows."
     if ranked:
         caption += " An arm's rank is 1 plus the number of arms that are clearly better."
-    return Table([*head, *map(QUALITIES.__getitem__, qualities)], rows, caption, words=1 + ranked)
+    return TableBlock(
+        [*head, *map(QUALITIES.__getitem__, qualities)], rows, caption, words=1 + ranked
+    )
 
 
 def _quality(key: str, value: float | None) -> str:
@@ -95,7 +97,7 @@ def _loss(comparison: Comparison) -> str:
     return "the cross-entropy" if comparison.design.classes else "half the mean squared error"
 
 
-def _changes(comparison: Comparison) -> Table:
+def _changes(comparison: Comparison) -> TableBlock:
     control = comparison.arms[CONTROL].score.test_loss.mean
     rows: list[list[str | Cell]] = [
         [
@@ -110,7 +112,7 @@ def _changes(comparison: Comparison) -> Table:
         if (change := arm.against_control)
     ]
     widened = f", widened for {len(rows)} comparisons," if len(rows) > 1 else ""
-    return Table(
+    return TableBlock(
         [f"Against {label(CONTROL)}", "Test loss", "Median", "Win rate", "Gap", "Verdict"],
         rows,
         "Changes, paired on the same replicates: below zero is better. The win rate is the share "

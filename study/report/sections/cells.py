@@ -1,9 +1,9 @@
-"""Table cells and axes that several sections share."""
+"""TableBlock cells and axes that several sections share."""
 
 from study.records import Change, Estimate
 from study.regularizers import Axis, Setting
 from study.report.blocks import Cell
-from study.report.charts import Scale, colour
+from study.report.figures.charts import Scale, colour
 from study.report.wording import VERDICTS, ends, number, setting, signed, symbol, title
 
 

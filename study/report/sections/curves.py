@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from study.records import Curves, Record
 from study.report.blocks import Block
-from study.report.charts import HELD_OUT, TRAINING, Chart, Line, Panel, Scale
-from study.report.edges import side_by_side
+from study.report.figures.charts import HELD_OUT, TRAINING, Chart, Line, Panel, Scale
+from study.report.findings.edges import side_by_side
 from study.report.wording import title
 
 CAPTION = (

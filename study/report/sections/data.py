@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from study.data.description import Description
 from study.records import Record
-from study.report.blocks import Block, Fold, Paragraph, Table
+from study.records.description import Description
+from study.report.blocks import Block, Fold, Paragraph, TableBlock
 from study.report.wording import count, listing
 
 MOST_COLUMNS = 30  # of each role
@@ -33,7 +33,7 @@ def _sentences(description: Description) -> Iterator[str]:
         yield f"Other columns: {listing(f'{amount:,} {role}' for role, amount in roles.items())}."
 
 
-def _columns(description: Description) -> Table:
+def _columns(description: Description) -> TableBlock:
     """Of a wide table, the columns about which there is something to say come first."""
     rows = []
     for role in ("target", "group", "time", "ignored", "categorical", "numeric"):
@@ -43,4 +43,4 @@ def _columns(description: Description) -> Table:
         rows += [[column.name, role, column.detail] for column in columns[:MOST_COLUMNS]]
         if rest := len(columns[MOST_COLUMNS:]):
             rows.append([f"and {count(rest, 'more column')}", role, ""])
-    return Table(["Column", "Role", "Detail"], rows, words=3)
+    return TableBlock(["Column", "Role", "Detail"], rows, words=3)

@@ -6,8 +6,8 @@ from pathlib import PureWindowsPath
 from typing import Any
 
 from study.records import Comparison, Record
-from study.report.blocks import Block, Code, Fold, Paragraph, Table
-from study.report.edges import searched
+from study.report.blocks import Block, Code, Fold, Paragraph, TableBlock
+from study.report.findings.edges import searched
 from study.report.wording import count
 
 SAMPLERS = {
@@ -30,7 +30,7 @@ FILES = ("data.path", "data.validation", "data.test", "model.factory", "model.lo
 def blocks(record: Record) -> Iterator[Block]:
     yield Fold("Method", list(_method(record.main)))
     settings = _flat(record.experiment.model_dump(mode="json", exclude={"question"}))
-    yield Fold("Settings", [Table(["Setting", "Value"], list(settings), words=2)])
+    yield Fold("Settings", [TableBlock(["Setting", "Value"], list(settings), words=2)])
     provenance = record.provenance.model_dump(exclude={"versions"})
     facts = [
         ["run", record.run_id],
@@ -38,7 +38,7 @@ def blocks(record: Record) -> Iterator[Block]:
         *map(list, record.provenance.versions.items()),
     ]
     check = Code(f"study reproduce {record.run_id}", "sh")
-    yield Fold("Provenance", [Table(["Item", "Value"], facts, words=2), check])
+    yield Fold("Provenance", [TableBlock(["Item", "Value"], facts, words=2), check])
 
 
 def _method(comparison: Comparison) -> Iterator[Block]:

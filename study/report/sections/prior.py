@@ -7,7 +7,7 @@ import numpy as np
 
 from study.records import Prior, Record
 from study.report.blocks import Block, Paragraph
-from study.report.charts import Chart, Histogram, Line, Mark, Panel, Scale, colour
+from study.report.figures.charts import Chart, Histogram, Line, Mark, Panel, Scale, colour
 from study.report.wording import capital, label, number, title
 
 

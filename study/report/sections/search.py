@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 from operator import attrgetter
 
-from study.records import Arm, Comparison, Record, Trial
+from study.records import ArmResult, Comparison, Record, Trial
 from study.regularizers import CONTROL, REGULARIZERS
-from study.report.blocks import Block, Cell, Fold, Paragraph, Table
-from study.report.charts import (
+from study.report.blocks import Block, Cell, Fold, Paragraph, TableBlock
+from study.report.figures.charts import (
     ALARM,
     GREY,
     HELD_OUT,
@@ -23,7 +23,7 @@ from study.report.charts import (
     Shaded,
     colour,
 )
-from study.report.edges import searched, trial
+from study.report.findings.edges import searched, trial
 from study.report.sections.cells import arm_cell, axis_scale
 from study.report.wording import ABSENT, capital, count, label, number, symbol, title
 
@@ -48,7 +48,7 @@ def blocks(record: Record) -> Iterator[Block]:
     yield _progress(main, arms)
 
 
-def _overview(arms: dict[str, Arm]) -> Table:
+def _overview(arms: dict[str, ArmResult]) -> TableBlock:
     weighed = any(arm.importance for arm in arms.values())
     rows: list[list[str | Cell]] = []
     for name, arm in arms.items():
@@ -71,10 +71,10 @@ def _overview(arms: dict[str, Arm]) -> Table:
         )
     head = ["Arm", "Range", "Trials", "Validation loss", *["Importance"] * weighed]
     caption = "Importance is how much each searched value mattered to the validation loss."
-    return Table(head, rows, caption if weighed else "", words=2)
+    return TableBlock(head, rows, caption if weighed else "", words=2)
 
 
-def _trials(name: str, arm: Arm) -> Chart:
+def _trials(name: str, arm: ArmResult) -> Chart:
     axes = searched(arm)
     strength = REGULARIZERS[name].strength
     key = strength if strength in axes else next(iter(axes))
@@ -116,7 +116,7 @@ def _trials(name: str, arm: Arm) -> Chart:
     return Chart(f"trials_{name}", caption, [_landscape(arm, key, other), *panels])
 
 
-def _landscape(arm: Arm, across: str, up: str) -> Panel:
+def _landscape(arm: ArmResult, across: str, up: str) -> Panel:
     def places(trials: Sequence[Trial]) -> tuple[list[float], list[float]]:
         return [each.setting[across] for each in trials], [each.setting[up] for each in trials]
 
@@ -133,7 +133,7 @@ def _landscape(arm: Arm, across: str, up: str) -> Panel:
     return Panel("Validation loss", x, y, marks)
 
 
-def _progress(comparison: Comparison, arms: dict[str, Arm]) -> Chart:
+def _progress(comparison: Comparison, arms: dict[str, ArmResult]) -> Chart:
     lines = []
     for name, arm in arms.items():
         done = [(t.number, t.val_loss) for t in arm.trials if t.state == "complete"]
@@ -151,7 +151,7 @@ def _progress(comparison: Comparison, arms: dict[str, Arm]) -> Chart:
     return Chart("search", caption, panels, height=1.7)
 
 
-def _control(arm: Arm) -> Panel:
+def _control(arm: ArmResult) -> Panel:
     done = [each for each in arm.trials if each.state == "complete"]
     rates, losses = [each.setting["lr"] for each in done], [each.val_loss for each in done]
     winner = trial(arm, arm.winner)

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from operator import attrgetter
 
 from study.records import Comparison, Estimate, Record
-from study.report import trends
-from study.report.blocks import Block, Cell, Fold, Paragraph, Table
-from study.report.charts import Chart, Line, Panel, Scale, colour
-from study.report.edges import side_by_side
+from study.report.blocks import Block, Cell, Fold, Paragraph, TableBlock
+from study.report.figures.charts import Chart, Line, Panel, Scale, colour
+from study.report.findings import trends
+from study.report.findings.edges import side_by_side
+from study.report.findings.verdict import sentences
 from study.report.sections import curves
 from study.report.sections.cells import arm_cell, estimate_cell, verdict_cell
-from study.report.verdict import sentences
 from study.report.wording import ABSENT, label, listing, number, setting, swept, title
 
 
@@ -59,7 +59,7 @@ def _norms(record: Record, varied: str) -> Iterator[Block]:
         for case, name, norm in trends.published_norms(record)
     ]
     if rows:
-        yield Table(
+        yield TableBlock(
             [varied, "Arm", "Mean ‖w‖", "Central 99%", "Published ‖w‖"],
             rows,
             "A published ‖w‖ from one draw should lie within the central 99% of single replicates.",
@@ -99,7 +99,7 @@ def _more_rows(record: Record) -> Iterator[Block]:
             worth = [Cell(f"{needed[0]:,.0f}", again), f"{needed[0] - n:,.0f}"]
         rows.append([f"{n:,.0f}", number(loss), *worth])
     if rows:
-        yield Table(
+        yield TableBlock(
             ["Training rows", f"Test loss with {name}", "Rows needed without it", "Extra rows"],
             rows,
             f"What {name} is worth in data, wherever it helps: the rows with which the control "
@@ -107,7 +107,7 @@ def _more_rows(record: Record) -> Iterator[Block]:
         )
 
 
-def _table(comparisons: Sequence[Comparison], varied: str) -> Table:
+def _table(comparisons: Sequence[Comparison], varied: str) -> TableBlock:
     rows: list[list[str | Cell]] = [
         [
             swept(each.value),
@@ -120,4 +120,4 @@ def _table(comparisons: Sequence[Comparison], varied: str) -> Table:
         for each in comparisons
         for name, arm in each.arms.items()
     ]
-    return Table([varied, "Arm", "Test loss", "Median", "Gap", "Verdict"], rows, words=2)
+    return TableBlock([varied, "Arm", "Test loss", "Median", "Gap", "Verdict"], rows, words=2)

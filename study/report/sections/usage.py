@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from study.config.data import TableData
 from study.records import Comparison, Record, Trial
 from study.regularizers import CONTROL
-from study.report.blocks import Block, Cell, Code, Fold, Paragraph, Table
-from study.report.edges import trial
+from study.report.blocks import Block, Cell, Code, Fold, Paragraph, TableBlock
+from study.report.findings.edges import trial
 from study.report.recipes import sklearn_lines, torch_lines
 from study.report.sections.cells import arm_cell
 from study.report.wording import label, listing, number, setting, title
@@ -86,8 +86,8 @@ def _conventions(record: Record) -> Iterator[str]:
             scaled = experiment.model.kind != "linear" and not comparison.design.classes
             target = ", and so is the target" if scaled and not experiment.model.loss else ""
             yield f"The table's features are standardized{target}: do the same before you fit."
-        if exempt := experiment.data.unpenalized:
-            yield f"The study left {listing(exempt)} unpenalized, which these lines do not."
+        if unpenalized := experiment.data.unpenalized:
+            yield f"The study left {listing(unpenalized)} unpenalized, which these lines do not."
     if experiment.model.decay_mask:
         yield "Apply your decay mask to the list of weights."
     if not training.exact:
@@ -111,7 +111,7 @@ def _cautious(comparison: Comparison) -> Iterator[Block]:
         stronger = "the same" if cautious is best else _trial_cell(cautious)
         rows.append([arm_cell(name), _trial_cell(best), stronger])
     if rows:
-        yield Table(
+        yield TableBlock(
             ["Arm", "Winner", "Strongest within one standard error"],
             rows,
             "Take the stronger setting if you prefer a simpler model at nearly the same "

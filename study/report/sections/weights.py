@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from study.records import Arm, Comparison, Path, Record
+from study.records import ArmResult, Comparison, Record, WeightPath
 from study.regularizers import REGULARIZERS
-from study.report.blocks import Block, Cell, Paragraph, Table
-from study.report.charts import (
+from study.report.blocks import Block, Cell, Paragraph, TableBlock
+from study.report.figures.charts import (
     HELD_OUT,
     PALE,
     PALETTE,
@@ -18,7 +18,7 @@ from study.report.charts import (
     Scale,
     colour,
 )
-from study.report.edges import trial
+from study.report.findings.edges import trial
 from study.report.sections.cells import arm_cell, axis_scale
 from study.report.wording import ABSENT, count, number, percent, title
 
@@ -38,7 +38,7 @@ def blocks(record: Record) -> Iterator[Block]:
         )
 
 
-def _paths(comparison: Comparison, paths: dict[str, Path], named: bool) -> Chart:
+def _paths(comparison: Comparison, paths: dict[str, WeightPath], named: bool) -> Chart:
     leading = paths.get(comparison.featured) or next(iter(paths.values()))
     weights = (leading.at_winner or leading.points[0]).weights
     largest = sorted(zip(weights, leading.features, strict=True), key=lambda w: -abs(w[0]))
@@ -79,7 +79,7 @@ def _paths(comparison: Comparison, paths: dict[str, Path], named: bool) -> Chart
     return Chart("paths", caption, panels, columns=2 if len(panels) in (2, 4) else 3)
 
 
-def _recovery(paths: dict[str, Path]) -> Iterator[Block]:
+def _recovery(paths: dict[str, WeightPath]) -> Iterator[Block]:
     rows: list[list[str | Cell]] = [
         [
             arm_cell(name),
@@ -91,7 +91,7 @@ def _recovery(paths: dict[str, Path]) -> Iterator[Block]:
         if (point := path.at_winner) and point.recall is not None and path.relevant
     ]
     if rows:
-        yield Table(
+        yield TableBlock(
             ["Winner", "Non-zero weights", "True weights found", "Kept weights that are true"],
             rows,
             "How well the truly non-zero weights were found: recall and precision, as means over "
@@ -116,7 +116,7 @@ def _selected(comparison: Comparison) -> Iterator[Block]:
     caption = "The share of folds in which each feature kept a non-zero weight."
     if rest := len(ranked[MOST_SELECTED:]):
         caption += f" Not shown: {count(rest, 'more feature')}, kept no more often."
-    yield Table(["Feature", *map(title, arms)], rows, caption)
+    yield TableBlock(["Feature", *map(title, arms)], rows, caption)
 
 
 def capacity(record: Record) -> Iterator[Block]:
@@ -146,7 +146,9 @@ def capacity(record: Record) -> Iterator[Block]:
         for name, winner in winners.items()
     ]
     head = ["Winner", "Non-zero weights", *["Degrees of freedom"] * bool(freedom), "‖w‖", "Gap"]
-    yield Table(head, rows, "Means over the search's replicates, so the gap is that of validation.")
+    yield TableBlock(
+        head, rows, "Means over the search's replicates, so the gap is that of validation."
+    )
     caption = "The gap against capacity, as the strength varies. Stars are winners."
     if freedom:
         caption += " Degrees of freedom are those of converged ridge at the same λ: Σ d²/(d² + nλ)."
@@ -162,7 +164,7 @@ def _capacity_panels(comparison: Comparison) -> Iterator[Panel]:
         yield Panel("", Scale(measure), Scale("gap", log=True), marks)
 
 
-def _capacity(name: str, arm: Arm) -> tuple[str, list[Mark]] | None:
+def _capacity(name: str, arm: ArmResult) -> tuple[str, list[Mark]] | None:
     """The arm's best measure of capacity, and its gaps against that."""
     sparse, shade = REGULARIZERS[name].sparse, colour(name)
     path, winner = arm.path, trial(arm, arm.winner)

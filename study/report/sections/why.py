@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from study.records import Comparison, Estimate, Record, Risk
 from study.regularizers import CONTROL
-from study.report import causes
-from study.report.blocks import Block, Cell, Fold, Paragraph, Table
-from study.report.charts import GREY, Chart, Dots, Mark, Panel, Rule, Scale, colour
+from study.report.blocks import Block, Cell, Fold, Paragraph, TableBlock
+from study.report.figures.charts import GREY, Chart, Dots, Mark, Panel, Rule, Scale, colour
+from study.report.findings import causes
+from study.report.findings.verdict import sentences
 from study.report.sections.cells import estimate_cell
-from study.report.verdict import sentences
 from study.report.wording import (
     baseline,
     capital,
@@ -79,7 +79,7 @@ def in_context(record: Record) -> Iterator[Block]:
         caption += " With more parameters than rows, least squares takes the smallest ‖w‖."
     if "best_subset" in main.references and not design.exact_subset:
         caption += " The best subset is a heuristic's: there are too many to try them all."
-    yield Fold("The references in numbers", [Table(head, rows, caption)])
+    yield Fold("The references in numbers", [TableBlock(head, rows, caption)])
 
 
 def _against_exact(comparison: Comparison) -> Iterator[str]:
@@ -150,7 +150,7 @@ def risk(record: Record) -> Iterator[Block]:
             for name, parts in risks.items()
         ]
         head = ["Arm", *(cell.text for cell in PARTS.values()), "Risk"]
-        yield Fold("The split for every arm", [Table(head, rows)])
+        yield Fold("The split for every arm", [TableBlock(head, rows)])
 
 
 def _explanation(comparison: Comparison) -> Iterator[str]:
@@ -166,7 +166,7 @@ def _explanation(comparison: Comparison) -> Iterator[str]:
     yield from filter(None, (causes.main_cause(comparison), causes.zero_start(comparison)))
 
 
-def _split(risks: dict[str, Risk]) -> Table:
+def _split(risks: dict[str, Risk]) -> TableBlock:
     def share(parts: Risk, key: str) -> Cell:
         fraction = getattr(parts, key) / parts.total if parts.total > 0 else 0
         return Cell(_part(parts, key), bar=min(1, max(0, fraction)))
@@ -177,7 +177,7 @@ def _split(risks: dict[str, Risk]) -> Table:
         if any(_part(parts, key) != "0" for parts in risks.values())
     ]
     rows.append(["Sum: the risk", *(Cell(number(parts.total), bar=1) for parts in risks.values())])
-    return Table(
+    return TableBlock(
         ["Part of the risk", *map(title, risks)],
         rows,
         "The risk is the test loss that endless test rows would give. The true weights are known "

@@ -1,0 +1,1 @@
+"""regstudy from Python."""

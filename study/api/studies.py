@@ -1,0 +1,209 @@
+"""regstudy from Python. The command line calls these same functions.
+
+Slow imports wait until the settings are known to be good, and until the workers have started.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
+
+from study.api.keywords import Keywords, split_keywords
+from study.config import loading
+from study.config.defaults import lookup
+from study.config.experiment import Experiment, changed
+from study.errors import BadInput, suggestion
+from study.regularizers import CONTROL, REGULARIZERS
+from study.run.options import Options
+
+if TYPE_CHECKING:
+    from study.engine.resources import Resources
+    from study.records import Manifest, Record
+    from study.run.reproduce import Reproduction
+    from study.run.result import Result
+    from study.tracking.parent import StudyRun
+
+Source = str | Path | Mapping[str, Any] | None
+
+
+def _loaded(source: Source, *settings: Mapping[str, Any]) -> Experiment:
+    if isinstance(source, Mapping):
+        return loading.load(None, source, *settings)
+    return loading.load(source, *settings)
+
+
+def _gathered(experiment: Experiment, objects: Mapping[str, Any]) -> Resources:
+    from study.engine.resources import Supplied, gather
+
+    return gather(experiment, Supplied(**objects))
+
+
+def _executed(
+    experiment: Experiment,
+    resources: Resources,
+    options: Options,
+    earlier: tuple[StudyRun, Manifest] | None = None,
+    replay: Record | None = None,
+) -> Result:
+    from study.engine import executors
+
+    with ExitStack() as stack:
+        trainers, writers = executors.start(stack, experiment, resources, options)
+        from study.run.lifecycle import execute
+
+        return execute(
+            experiment, resources, options, trainers, writers, stack.close, earlier, replay
+        )
+
+
+def run(experiment: Source = None, **keywords: Unpack[Keywords]) -> Result:
+    """Searches, confirms and reports. `experiment` is a YAML file, a shipped name or a mapping."""
+    settings, objects, options = split_keywords(keywords)
+    loaded = _loaded(experiment, settings)
+    return _executed(loaded, _gathered(loaded, objects), options)
+
+
+def train(
+    experiment: Source = None,
+    *,
+    strength: float | None = None,
+    lr: float | None = None,
+    arm: str | None = None,
+    **keywords: Unpack[Keywords],
+) -> Result:
+    """One setting, with no search. `strength` is λ, or the arm's own k, rate, radius or epoch."""
+    settings, objects, options = split_keywords(keywords)
+    arm = arm or ("l2" if strength else CONTROL)
+    if arm not in REGULARIZERS:
+        raise BadInput(f"There is no arm '{arm}'. {suggestion(arm, REGULARIZERS)}")
+    name = REGULARIZERS[arm].strength
+    if name is None and strength:
+        raise BadInput(f"The arm '{CONTROL}' has no strength. Leave --lambda or --arm out.")
+    for flag, value in (("--lambda", strength), ("--lr", lr)):
+        if value is not None and not 0 <= value < math.inf:
+            raise BadInput(f"{flag} is {value:g}, but it cannot be negative, and must be finite.")
+    study = _loaded(experiment, settings)
+    ranges = study.search.ranges_of(arm) | {
+        key: (value, value)
+        for key, value in ((name, strength), ("lr", lr))
+        if key and value is not None
+    }
+    pinned = {key: ends for key, ends in ranges.items() if ends[0] == ends[1]}
+    for key in filter(None, (name, None if study.training.exact else "lr")):
+        if key not in pinned:
+            raise BadInput(
+                f"study train needs {'--lr' if key == 'lr' else '--lambda'} for the arm '{arm}'."
+            )
+    defaults = {key: (value, value) for key, value in REGULARIZERS[arm].neutral.items()}
+    own = {key: ends for key, ends in (defaults | pinned).items() if key in (*defaults, "lr")}
+    search = changed(study.search, arms=(arm,), control=False, ranges=own, arm_ranges={})
+    single = loading.overridden(changed(study, search=search, vary=None))
+    return _executed(single, _gathered(single, objects), options)
+
+
+def _stored(run_id: str | None) -> StudyRun:
+    from study.tracking.parent import StudyRun
+    from study.tracking.store import Store
+
+    store = Store()
+    return StudyRun(store, store.find(run_id))
+
+
+def load(run_id: str | None = None, out: str | Path | None = None) -> Result:
+    """A finished study (by default your latest), with its report rebuilt from the store alone."""
+    options, stored = Options.of(out=out), _stored(run_id)
+    record, folder = stored.record(), options.folder(stored.id)
+    from study.report.files import write_report
+    from study.run.result import Result
+
+    folder.mkdir(parents=True, exist_ok=True)
+    write_report(record, folder)
+    return Result(record, folder)
+
+
+def _relocated(experiment: Experiment, settings: Mapping[str, Any]) -> Experiment:
+    """A stored experiment, in which only the places of files may change."""
+    if lookup(settings, "data.path") and experiment.data.kind == "synthetic":
+        raise BadInput("This study draws synthetic data, so it takes no --data.")
+    moved = loading.overridden(experiment, settings)
+    before, after = (dict(loading.flattened(each.model_dump())) for each in (experiment, moved))
+    for key in sorted({*before, *after} - {*loading.FILE_KEYS}):
+        if before.get(key) != after.get(key):
+            advice = (
+                "Use --trials." if key == "search.trials" else "Start a new one with study run."
+            )
+            raise BadInput(f"{key} cannot change in a stored study. {advice}")
+    return moved
+
+
+def _extended(stored: StudyRun, experiment: Experiment, trials: int) -> Experiment:
+    search = experiment.search
+    longer = loading.overridden(experiment, {"search": {"trials": trials}})
+    if not search.control:
+        raise BadInput("This run trained one setting, so there is no search to extend.")
+    if search.sampler == "grid":
+        raise BadInput(
+            "Another grid has other points, so it cannot extend this one. Start a new study."
+        )
+    if longer.search.trials <= (begun := stored.last_round()):
+        raise BadInput(
+            f"--trials is a total, and the study already has {begun + search.round_size} an arm."
+        )
+    return longer
+
+
+def _supplied_again(
+    manifest: Manifest, settings: Mapping[str, Any], objects: Mapping[str, Any]
+) -> Resources:
+    """The user's rows and code, from where they were or from where they are now, checked."""
+    from study.run.provenance import provenance
+
+    resources = _gathered(_relocated(manifest.experiment, settings), objects)
+    was, now = manifest.provenance, provenance(manifest.experiment, resources)
+    for what, key in (("data", "data_digest"), ("model code", "model_digest")):
+        if getattr(was, key) != getattr(now, key):
+            raise BadInput(
+                f"The {what} has changed since the study began: its digest was {getattr(was, key)} "
+                f"and is {getattr(now, key)}. Supply the original, or start a new study."
+            )
+    return resources
+
+
+def resume(run_id: str | None = None, **keywords: Unpack[Keywords]) -> Result:
+    """Finishes an interrupted study in its own run. With `trials`, extends a finished one."""
+    trials = keywords.pop("trials", None)
+    settings, objects, options = split_keywords(keywords)
+    stored = _stored(run_id)
+    manifest = stored.manifest()
+    if trials is not None and trials != manifest.experiment.search.trials:
+        manifest.experiment = _extended(stored, manifest.experiment, trials)
+    elif stored.run.info.status == "FINISHED":
+        from study.run.terminal import Display
+
+        _relocated(manifest.experiment, settings)
+        Display(options.quiet).note(
+            f"Study {stored.id} is already finished. To resume another, name it."
+        )
+        return load(stored.id, options.out)
+    stored.check_not_a_copy()
+    resources = _supplied_again(manifest, settings, objects)
+    return _executed(manifest.experiment, resources, options, earlier=(stored, manifest))
+
+
+def reproduce(run_id: str, **keywords: Unpack[Keywords]) -> Reproduction:
+    """Runs a stored study again, as a new one, and compares the two."""
+    from study.run.provenance import differences, provenance
+    from study.run.reproduce import Reproduction, mismatches
+
+    settings, objects, options = split_keywords(keywords)
+    record = _stored(run_id).record()
+    resources = _supplied_again(record, settings, objects)
+    changes = differences(record.provenance, provenance(record.experiment, resources))
+    options = replace(options, tags={**options.tags, "reproduces": run_id})
+    # Elsewhere a sampler would amplify the last digits, so the stored settings are trained again.
+    result = _executed(record.experiment, resources, options, replay=record if changes else None)
+    return Reproduction(result, changes, mismatches(record, result.record, exact=not changes))

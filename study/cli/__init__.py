@@ -1,0 +1,1 @@
+"""regstudy from the command line, and under `mlflow run`."""

@@ -1,0 +1,1 @@
+"""Plans a comparison of arms, confirms their winners, and explains the result."""

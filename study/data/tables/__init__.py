@@ -1,0 +1,1 @@
+"""Reads a table's file, gives each column its role, and encodes it."""

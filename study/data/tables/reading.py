@@ -1,0 +1,194 @@
+"""A file or a DataFrame to named columns of raw cells. No cell is interpreted here."""
+
+import csv
+import re
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from pathlib import Path
+from typing import TextIO
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from python_calamine import CalamineError
+
+from study.config.data import TableData
+from study.data.tables import limits
+from study.data.tables.encoding import tidy
+from study.data.tables.layout import Row, find_layout
+from study.errors import BadInput, suggestion
+
+UNNAMED = "Unnamed: "  # as pandas has it, so that a file and its DataFrame agree
+
+_WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+_PARQUET = {".parquet", ".pq"}
+# In order of preference: where commas and semicolons both recur, the commas are decimal marks.
+_SEPARATORS = ["\t", ";", ",", "|", " "]
+_SPELLED = {"tab": "\t", "\\t": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": " "}
+_HEAD = 60
+_BATCH_CELLS = 500_000
+
+Lines = Iterator[tuple[int, Row]]
+
+
+@dataclass(frozen=True)
+class Raw:
+    source: str  # what messages call it
+    frame: pd.DataFrame
+    separator: str | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def read_file(name: str, settings: TableData) -> Raw:
+    path = Path(name).expanduser()
+    source = f"'{path.name}'"
+    try:
+        megabytes = path.stat().st_size / 1e6
+        limits.check(source, megabytes, "MB")
+        if path.suffix.lower() in _PARQUET:
+            return _read_parquet(path, source, settings)
+        if path.suffix.lower() in _WORKBOOKS:
+            limits.check(source, megabytes, "MB of workbook", "Save it as CSV or Parquet.")
+            return _read_workbook(path, source, settings)
+        return _read_text(path, source, settings)
+    except (OSError, CalamineError, pa.ArrowException) as error:
+        raise BadInput(f"Cannot read '{name}': {getattr(error, 'strerror', 0) or error}.") from None
+
+
+def read_frame(frame: pd.DataFrame, source: str, settings: TableData) -> Raw:
+    limits.check_shape(source, *frame.shape)
+    # The index holds row names, which are no feature, unless a setting asks for it by name.
+    wanted = {settings.target, settings.group, settings.time} - {None, *frame.columns}
+    if levels := [name for name in frame.index.names if name in wanted]:
+        frame = frame.reset_index(levels)
+    names = [tidy(name) or f"{UNNAMED}{at}" for at, name in enumerate(frame.columns)]
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise BadInput(
+            f"Two columns of {source} are named '{twice[0]}'. Rename one; or if that row is not "
+            "the header, set data.skip_rows or data.header."
+        )
+    return Raw(source, frame.set_axis(names, axis=1).reset_index(drop=True))
+
+
+def _read_parquet(path: Path, source: str, settings: TableData) -> Raw:
+    with pq.ParquetFile(path) as file:
+        limits.check_shape(source, file.metadata.num_rows, file.metadata.num_columns)
+        return read_frame(file.read().to_pandas(), source, settings)
+
+
+def _read_workbook(path: Path, source: str, settings: TableData) -> Raw:
+    # pandas calls calamine in a way that calamine warns of, which no user can act on.
+    quiet = warnings.catch_warnings(action="ignore", category=DeprecationWarning)
+    with quiet, pd.ExcelFile(path, engine="calamine") as book:
+        if settings.sheet is not None and settings.sheet not in book.sheet_names:
+            hint = suggestion(settings.sheet, book.sheet_names)
+            raise BadInput(f"data.sheet: {source} has no sheet '{settings.sheet}'. {hint}")
+        sheet = settings.sheet or _first_table(book, settings.target)
+        cells = pd.read_excel(book, sheet, header=None, dtype=object, na_filter=False)
+        several = len(book.sheet_names) > 1
+    lines = enumerate(cells.fillna("").to_numpy().tolist(), 1)
+    raw = _assemble(islice(lines, settings.skip_rows, None), source, settings, None)
+    if several:
+        raw.notes.append(f"Read the sheet '{sheet}' of {source} (data.sheet).")
+    return raw
+
+
+def _first_table(book: pd.ExcelFile, target: str | None) -> str:
+    """The first sheet that names the target, or else the first that holds anything."""
+    if len(book.sheet_names) == 1:
+        return str(book.sheet_names[0])
+    heads = pd.read_excel(book, None, header=None, dtype=object, nrows=_HEAD)
+    words = {
+        str(sheet): {tidy(cell).casefold() for cell in head.to_numpy().flat}
+        for sheet, head in heads.items()
+    }
+    wanted = tidy(target).casefold()
+    return max(words, key=lambda sheet: (wanted in words[sheet], bool(words[sheet])))
+
+
+def _read_text(path: Path, source: str, settings: TableData) -> Raw:
+    try:
+        with path.open(encoding=settings.encoding) as file:
+            separator = _separator(file, source, settings)
+            file.seek(0)
+            lines = _split(file, source, separator, settings.skip_rows or 0)
+            return _assemble(lines, source, settings, separator)
+    except (UnicodeError, LookupError):
+        raise BadInput(
+            f"{source} is not {settings.encoding} text. Set data.encoding to its encoding, such "
+            "as cp1252 or utf-16, or save it as CSV in UTF-8, Parquet or Excel."
+        ) from None
+
+
+def _separator(file: TextIO, source: str, settings: TableData) -> str:
+    advice = "Set data.separator to one character, or to comma, semicolon, tab, pipe or space."
+    if settings.separator is not None:
+        separator = _SPELLED.get(settings.separator.lower(), settings.separator)
+        if len(separator) != 1 or separator in '"\r\n':
+            raise BadInput(f"'{separator}' cannot separate columns. {advice}")
+        return separator
+    head = "".join(islice(filter(str.strip, islice(file, settings.skip_rows, None)), _HEAD))
+    if not head:
+        return ","
+    # The sniffer counts characters line by line, so it is shown no quoted text and no title.
+    bare = re.sub(r'"[^"]*"|["\']', "x", head)
+    lines = [re.sub(" +", " ", line).strip(" ") for line in bare.splitlines()]
+    sniffer = csv.Sniffer()
+    sniffer.preferred = _SEPARATORS
+    try:
+        return sniffer.sniff("\n".join(lines[len(lines) // 2 :]), "".join(_SEPARATORS)).delimiter
+    except csv.Error:
+        raise BadInput(
+            f"No separator splits the lines of {source} into the same columns. {advice}"
+        ) from None
+
+
+def _split(file: TextIO, source: str, separator: str, skip: int) -> Lines:
+    # Strict, because an unclosed quote would otherwise swallow the rows after it.
+    rows = csv.reader(
+        islice(file, skip, None), delimiter=separator, skipinitialspace=True, strict=True
+    )
+    line = skip + 1
+    try:
+        for row in rows:
+            yield line, row
+            line = skip + rows.line_num + 1
+    except csv.Error as error:
+        raise BadInput(f"Line {line} of {source} has a stray or unclosed quote: {error}.") from None
+
+
+def _assemble(lines: Lines, source: str, settings: TableData, separator: str | None) -> Raw:
+    lines = ((line, row) for line, row in lines if any(str(cell).strip() for cell in row))
+    head = list(islice(lines, _HEAD))
+    if not head:
+        raise BadInput(f"{source} is empty{' after data.skip_rows' if settings.skip_rows else ''}.")
+    limits.check(source, len(head[-1][1]), "columns")
+    layout = find_layout([row for _, row in head], settings)
+    rows = _of_width(chain(head[layout.start :], lines), layout.width, source)
+    # In batches, because a cell takes three times the memory as a Python string.
+    batches, count = [], 0
+    while batch := list(islice(rows, _BATCH_CELLS // layout.width)):
+        count += len(batch)
+        limits.check_shape(source, count, layout.width)
+        batches.append(pd.DataFrame(batch, dtype="str" if separator else object))
+    if not batches:
+        raise BadInput(f"{source} has a header and no rows.")
+    frame = pd.concat(batches, ignore_index=True)
+    names = layout.names or [""] * layout.width
+    kept = [at for at, name in enumerate(names) if name or any(map(tidy, frame[at]))]
+    frame = frame.iloc[:, kept]
+    frame.columns = [names[at] if layout.names else at + 1 for at in kept]
+    return Raw(source, read_frame(frame, source, settings).frame, separator, layout.notes)
+
+
+def _of_width(lines: Lines, width: int, source: str) -> Iterator[Row]:
+    for line, row in lines:
+        if len(row) < width or any(map(tidy, row[width:])):
+            raise BadInput(
+                f"Line {line} of {source} has {len(row)} field(s) where the table has {width}. "
+                "Mend that line, or check data.separator and data.skip_rows."
+            )
+        yield row[:width]

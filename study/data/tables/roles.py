@@ -1,0 +1,167 @@
+"""What each column is: numbers, categories, or nothing that a model should see."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from study.data.tables.encoding import Cells, tidy
+from study.data.tables.reading import UNNAMED
+from study.errors import BadInput, suggestion
+from study.records.description import Role
+
+MOST_LEVELS = 100
+_LARGEST = 1e150  # its square is still a float64
+_FEW = 10
+
+_ID = re.compile(r"(?i:(.*[\W_])?(id|uuid)|id[\W_].*)|.*[a-z](Id|ID)")
+_NAME = re.compile(r"(?i)((first|last|full|sur|user).?)?name|patient|participant")
+_SERIAL = re.compile(
+    r"(?i)#|n[or]\.?|idx|index|row.?names?|"
+    r"(row|obs|case|sample|subject|patient|record|serial|customer|user).?(id|n[or]\.?|num|number)?"
+)
+_DATE = re.compile(
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.](\d\d?|[A-Za-z]{3})[-/.]\d{2,4})([ T].*)?"
+)
+_AMOUNT = r"[-+−(<>≤≥~=$€£¥₹\s]*[.,]?\d[\d.,'\s]*(e[-+]?\d+)?[)%$€£¥₹\s]*"
+_WITH_SIGNS = re.compile(_AMOUNT)
+_WITH_UNIT = re.compile(rf"([A-Z]{{3}} )?{_AMOUNT}([^\W\d]|[°/²³ ]){{0,8}}")
+
+
+@dataclass(frozen=True)
+class Reading:
+    role: Role
+    detail: str = ""
+    values: np.ndarray | pd.Categorical | None = None
+
+
+class Names:
+    """Finds the column that a setting means."""
+
+    def __init__(self, names: Iterable[str], source: str) -> None:
+        self.names = list(names)
+        self.source = source
+        self._exact = set(self.names)
+        counts = Counter(name.casefold() for name in self.names)
+        self._folded = {n.casefold(): n for n in self.names if counts[n.casefold()] == 1}
+
+    def get(self, word: str) -> str | None:
+        word = tidy(word)
+        return word if word in self._exact else self._folded.get(word.casefold())
+
+    def find(self, word: str, setting: str, advice: str = "") -> str:
+        if (name := self.get(word)) is None:
+            hint = suggestion(word, self.names)
+            raise BadInput(
+                f"{setting}: there is no column '{word}' in {self.source}. {hint}{advice}"
+            )
+        return name
+
+
+def read_feature(
+    name: str, column: pd.Series, used: np.ndarray, cells: Cells, role: Role | None
+) -> Reading:
+    """The column's role and its values in the `used` rows. `role` is what the user declared."""
+    if role is None and name.startswith(UNNAMED):
+        return Reading("ignored", "row names or numbers: it has no name")
+    if role is None and column.dtype.kind in "mM":
+        return Reading("ignored", "dates; data.time orders the rows by them")
+    if role == "categorical" or (role is None and is_labelled(column)):
+        return _read_categories(name, cells.labels(column[used]), declared=role is not None)
+    values, strays = cells.numbers(column if used.all() else column[used])
+    if strays and role is None and not are_stray(values, strays):
+        return _read_categories(name, cells.labels(column[used]), declared=False)
+    if strays and role is None and _ID.fullmatch(name):
+        return _identifier()
+    advice = "If they are categories, add it to data.categorical; to leave it out, to data.drop."
+    check_numbers(f"Column '{name}'", values, strays, advice)
+    present = values[~np.isnan(values)]
+    if not len(present):
+        return Reading("ignored", "empty")
+    if role is None and (present == np.round(present)).all():
+        if _ID.fullmatch(name):
+            return _identifier()
+        # Dropped rows leave gaps in the count, so the whole column is asked.
+        if _numbers_rows(name, values if used.all() else cells.numbers(column)[0]):
+            return Reading("ignored", "row numbers; data.numeric makes it a feature")
+    facts = ["constant"] if present.min() == present.max() else []
+    return Reading("numeric", _detail(facts, len(values) - len(present)), values)
+
+
+def is_labelled(column: pd.Series) -> bool:
+    """Whether the column's type already says that it holds categories."""
+    kind = pd.api.types.infer_dtype(column)
+    if kind in ("mixed", "mixed-integer"):
+        return all(isinstance(cell, bool) or cell == "" for cell in column.dropna())
+    return kind in ("boolean", "categorical")
+
+
+def are_stray(values: np.ndarray, words: Sequence[str]) -> bool:
+    """Whether these words are flaws in a column of numbers, rather than a column of text."""
+    numbers = values[~np.isnan(values)]
+    counts = Counter(words)
+    pattern = _WITH_UNIT if len(counts) > _FEW else _WITH_SIGNS
+    amounts = [w for w in counts if len(w) < 40 and pattern.fullmatch(w) and not _DATE.fullmatch(w)]
+    others = len(counts) - len(amounts)
+    with_digits = sum(bool(re.search(r"\d", word)) for word in counts) - len(amounts)
+    if with_digits > 2 * _FEW and (numbers == np.round(numbers)).all():
+        return False  # codes such as ticket numbers, some of which have letters
+    numeric_cells = len(numbers) + sum(counts[word] for word in amounts)
+    distinct = len(np.unique(numbers)) + len(amounts)
+    return 2 * numeric_cells >= len(numbers) + len(words) or distinct > max(others, 1)
+
+
+def check_numbers(subject: str, values: np.ndarray, strays: Sequence[str], advice: str) -> None:
+    if strays:
+        mark = " Check data.decimal." if re.fullmatch(r"[-+\d\s]*[.,][\d.,\s]+", strays[0]) else ""
+        raise BadInput(
+            f"{subject} should hold numbers, but has '{strays[0][:40]}' ({len(strays)} such "
+            f"cell(s)).{mark} If that means missing, add it to data.missing. {advice}".rstrip()
+        )
+    if (huge := np.abs(values) > _LARGEST).any():
+        value = values[huge.argmax()]
+        raise BadInput(
+            f"{subject} has {'an infinite' if np.isinf(value) else 'too large a'} value, {value}. "
+            f"Correct it, or treat it as missing with data.missing={value}."
+        )
+
+
+def _read_categories(name: str, labels: pd.Categorical, declared: bool) -> Reading:
+    levels = labels.categories.tolist()
+    present = int((labels.codes >= 0).sum())
+    if len(levels) < 2:
+        return Reading("ignored", "constant" if levels else "empty")
+    if not declared:
+        if _ID.fullmatch(name) or _NAME.fullmatch(name):
+            return _identifier()
+        if all(map(_DATE.fullmatch, levels)):
+            return Reading("ignored", "dates; data.time orders the rows by them")
+        if len(levels) > min(MOST_LEVELS, max(present / 2, 2)):
+            return Reading(
+                "ignored",
+                f"names or free text: {len(levels):,} different values; "
+                "data.categorical makes it a feature",
+            )
+    facts = [f"{len(levels):,} levels"]
+    if len({level.casefold() for level in levels}) < len(levels):
+        facts.append("some differing only in letter case")
+    return Reading("categorical", _detail(facts, len(labels) - present), labels)
+
+
+def _numbers_rows(name: str, values: np.ndarray) -> bool:
+    """1, 2, 3, … under any name, or distinct numbers under a name such as `row`. Years are not."""
+    values = values[~np.isnan(values)]
+    if values[0] in (0, 1) and len(values) > 2 and (np.diff(values) == 1).all():
+        return True
+    return bool(_SERIAL.fullmatch(name)) and len(np.unique(values)) == len(values)
+
+
+def _identifier() -> Reading:
+    return Reading("ignored", "names or identifiers; see data.group and data.categorical")
+
+
+def _detail(facts: list[str], missing: int) -> str:
+    return ", ".join(facts + [f"{missing:,} missing"] * bool(missing))

@@ -1,0 +1,91 @@
+"""The task that a target column sets, and its values as numbers or class codes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from study.config.data import TaskName
+from study.data.tables import limits
+from study.data.tables.encoding import Cells, label, number
+from study.data.tables.roles import are_stray, check_numbers, is_labelled
+from study.errors import BadInput
+
+Label = str | int | float | bool
+
+_FEW_VALUES = 10
+
+
+@dataclass(frozen=True)
+class Target:
+    task: TaskName
+    values: np.ndarray
+    classes: tuple[Label, ...]
+    notes: list[str]
+
+
+def read_target(
+    name: str, column: pd.Series, own: np.ndarray, cells: Cells, task: TaskName | None
+) -> Target:
+    """`column` has no missing cell. `own` marks the table's rows, which alone settle the task."""
+    values, strays = cells.numbers(column)
+    text = is_labelled(column) or (bool(strays) and not are_stray(values, strays))
+    if task == "classification" or (task is None and text):
+        return _read_classes(name, cells.labels(column), own)
+    check_numbers(
+        f"The target '{name}'", values, strays, "If it holds classes, set data.task=classification."
+    )
+    distinct = np.unique(values[own])
+    _check_varies(name, len(distinct))
+    if task is None and len(distinct) == 2:
+        return _read_classes(name, Cells().labels(pd.Series(values)), own)
+    notes = []
+    if task is None and len(distinct) <= _FEW_VALUES and (distinct == distinct.round()).all():
+        notes.append(
+            f"The target has only {len(distinct)} whole values and is treated as a quantity. "
+            "If they are classes, set data.task=classification."
+        )
+    return Target("regression", values, (), notes)
+
+
+def _read_classes(name: str, labels: pd.Categorical, own: np.ndarray) -> Target:
+    texts = labels.categories.tolist()
+    advice = "If it is a quantity, set data.task=regression."
+    limits.check(f"The target '{name}'", len(texts), "classes", advice)
+    counts = np.bincount(labels.codes[own], minlength=len(texts))
+    _check_varies(name, int(np.count_nonzero(counts)))
+    if not counts.min():
+        raise BadInput(
+            f"Class '{texts[counts.argmin()]}' of the target '{name}' occurs only in your "
+            "validation or test set, so no model can learn it. Remove those rows."
+        )
+    if counts.min() < limits.FEWEST_IN_CLASS:
+        raise BadInput(
+            f"Class '{texts[counts.argmin()]}' of the target '{name}' has {counts.min()} row(s) in "
+            f"the table, too few to split: each of the {len(texts)} classes needs "
+            f"{limits.FEWEST_IN_CLASS}. Merge it with another, or remove its rows."
+        )
+    typed = _typed(texts)
+    order = pd.Series(typed).argsort().to_numpy()
+    notes = []
+    if len({text.casefold() for text in texts}) < len(texts):
+        notes.append("Some classes differ only in letter case, and are kept apart.")
+    codes = order.argsort()[labels.codes].astype(np.int64)
+    return Target("classification", codes, tuple(typed[at] for at in order), notes)
+
+
+def _typed(texts: list[str]) -> list[Label]:
+    """Booleans and numbers come back as such, whether or not the file could store them."""
+    if texts == ["False", "True"]:
+        return [False, True]
+    if all(text.removeprefix("-").isdecimal() for text in texts):
+        return [int(text) for text in texts]
+    values = [number(text, ".") for text in texts]
+    if [label(value, ".") for value in values if value is not None and np.isfinite(value)] == texts:
+        return [float(text) for text in texts]
+    return list(texts)
+
+
+def _check_varies(name: str, distinct: int) -> None:
+    if distinct < 2:
+        raise BadInput(f"The target '{name}' is constant, so there is nothing to predict.")

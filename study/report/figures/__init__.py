@@ -1,0 +1,1 @@
+"""Describes figures and draws them."""

@@ -1,0 +1,1 @@
+"""What a record shows, in sentences."""

@@ -1,0 +1,1 @@
+"""One study from start to end, and its reproduction."""

@@ -1,0 +1,53 @@
+"""What a study returns."""
+
+import html
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from study.records import ArmResult, Record, Trial
+from study.report.findings.verdict import verdict
+from study.report.summary import summary
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    record: Record  # everything that the report is written from
+    folder: Path  # holds the report's files
+
+    @property
+    def run_id(self) -> str:
+        return self.record.run_id
+
+    @property
+    def model_uri(self) -> str:
+        return self.record.model_uri
+
+    @property
+    def arms(self) -> dict[str, ArmResult]:
+        return self.record.main.arms
+
+    @property
+    def trials(self) -> list[Trial]:
+        return [trial for arm in self.arms.values() for trial in arm.trials]
+
+    @property
+    def verdict(self) -> str:
+        return verdict(self.record)
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """The content of `summary.json`."""
+        return summary(self.record)
+
+    @property
+    def report(self) -> Path:
+        return self.folder / "report.html"
+
+    def __repr__(self) -> str:
+        return f"{self.verdict}\nReport: {self.report}"
+
+    def _repr_html_(self) -> str:
+        """The report, in a frame that keeps its styles out of the notebook's."""
+        page = html.escape(self.report.read_text("utf-8"))
+        return f'<iframe srcdoc="{page}" sandbox style="width:100%;height:720px;border:0"></iframe>'

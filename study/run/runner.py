@@ -1,0 +1,104 @@
+"""The study, top to bottom: search, confirm, explain, store, report."""
+
+import shutil
+import tempfile
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from pathlib import Path
+
+from study.comparison.compare import FinalFit, compare
+from study.comparison.plan import Plan
+from study.config.sweeps import lead_case, varied_values
+from study.engine.engine import Engine
+from study.engine.requests import member_work
+from study.engine.resources import Resources
+from study.records import Comparison, Manifest, Record, Round
+from study.report.files import write_report
+from study.report.findings.verdict import verdict
+from study.report.summary import summary
+from study.report.wording import as_markdown
+from study.search import optuna_study, rounds
+from study.search.rounds import Search
+from study.tracking import model
+from study.tracking.journal import Journal
+from study.tracking.parent import RECORD, StudyRun
+
+
+@dataclass(frozen=True)
+class Study:
+    manifest: Manifest
+    plans: Sequence[Plan]  # one, or one for each value of a sweep
+    resources: Resources
+    engine: Engine
+    writers: Executor
+    run: StudyRun
+    journal: Journal
+    folder: Path  # gets the report's files
+
+    def run_all(self, replay: Record | None = None) -> Record:
+        """With `replay`, that record's settings are trained again, in place of a search."""
+        comparisons, fits = [], []
+        values, lead = varied_values(self.manifest.experiment), lead_case(self.manifest.experiment)
+        for case, (plan, value) in enumerate(zip(self.plans, values, strict=True)):
+            searches = {arm: Search(candidate) for arm, candidate in plan.arms.items()}
+            if replay is not None:
+                for arm, stored in replay.comparisons[case].arms.items():
+                    searches[arm].replay = [trial.setting for trial in stored.trials]
+            self._search(case, value, searches)
+            comparison, fit = compare(self.engine, plan, searches, value, self.manifest.description)
+            comparisons.append(comparison)
+            fits.append(fit)
+        return self._publish(comparisons, lead, fits[lead])
+
+    def _search(self, case: int, value: float | str | None, searches: Mapping[str, Search]) -> None:
+        """Takes up the stored rounds, then runs the rest."""
+        experiment, vary = self.plans[case].experiment, self.manifest.experiment.vary
+        varied = {vary.setting: str(value)} if vary else {}
+        for stored in self.journal.stored.pop(case, ()):
+            first = stored.trials[0]
+            if first.number == len(searches[first.arm].trials):
+                searches[first.arm].tell(stored)
+                self.journal.queue(case, stored, experiment.training, varied)
+                members = len(stored.trials) * (experiment.search.replicates or 1)
+                self.engine.advance(members * member_work(experiment))
+
+        def keep(finished: Round) -> None:
+            self.journal.keep(case, finished)
+            self.journal.queue(case, finished, experiment.training, varied)
+
+        rounds.run(self.engine, list(searches.values()), keep, self.journal.send)
+
+    def _publish(self, comparisons: list[Comparison], lead: int, fit: FinalFit) -> Record:
+        run, experiment = self.run, comparisons[lead].experiment
+        model_id, logged = model.reserve(run, experiment.search.trials, fit.arm, fit.setting)
+        if not logged:
+            servable = model.servable(fit.detail, experiment, self.resources.table)
+            self.journal.submit(model.write_model, model_id, servable)
+        record = Record(
+            **dict(self.manifest),
+            run_id=run.id,
+            model_uri=f"models:/{model_id}",
+            comparisons=comparisons,
+            lead=lead,
+        )
+        searches = {
+            arm if comparison.value is None else f"{arm} at {comparison.value}": (
+                own.space,
+                own.trials,
+            )
+            for comparison in comparisons
+            for arm, own in comparison.arms.items()
+        }
+        with tempfile.TemporaryDirectory() as temporary:
+            files = Path(temporary)
+            (files / RECORD).write_text(record.model_dump_json(), "utf-8")
+            optuna_study.export(searches, files / "optuna.journal")
+            (files / "report").mkdir()
+            write_report(record, files / "report", self.writers.map)
+            self.journal.drain()
+            run.conclude(files, as_markdown(verdict(record)), summary(record))
+            self.folder.mkdir(parents=True, exist_ok=True)
+            for file in (files / "report").iterdir():
+                shutil.copyfile(file, self.folder / file.name)
+        return record

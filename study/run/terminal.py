@@ -1,0 +1,88 @@
+"""What the terminal shows: notes and progress on stderr, results on stdout."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
+from rich.table import Column, Table
+
+from study.records.description import Description
+from study.report import wording
+from study.run.result import Result
+
+_NAMES_SHOWN = 12
+_PLAIN_SECONDS = 10.0
+
+
+def _console(stderr: bool = False, quiet: bool = False) -> Console:
+    """Users' text is never read as markup, and paths and commands are never broken."""
+    return Console(
+        stderr=stderr, quiet=quiet, markup=False, highlight=False, emoji=False, soft_wrap=True
+    )
+
+
+class Display:
+    def __init__(self, quiet: bool) -> None:
+        self.console = _console(stderr=True, quiet=quiet)
+
+    def note(self, text: str) -> None:
+        self.console.print(text)
+
+    def describe(self, read: Description) -> None:
+        classes = f" of {len(read.classes)} classes" if read.classes else ""
+        dropped = ", ".join(f"{count:,} ({reason})" for reason, count in read.rows_dropped.items())
+        self.note(
+            f"Task: {read.task}{classes}, predicting '{read.target}'. "
+            f"Rows used: {read.rows_used:,}; dropped: {dropped or 'none'}."
+        )
+        for role in ("numeric", "categorical", "group", "time", "ignored"):
+            columns = [column for column in read.columns if column.role == role]
+            names = [f"{c.name} ({c.detail})" if role == "ignored" else c.name for c in columns]
+            more = f" and {len(names) - _NAMES_SHOWN:,} more" * (len(names) > _NAMES_SHOWN)
+            if names:
+                self.note(f"  {role}: {', '.join(names[:_NAMES_SHOWN])}{more}")
+        for text in read.notes:
+            self.note(f"  {text}")
+
+    @contextmanager
+    def progress(self, total: int) -> Iterator[Callable[[int], None]]:
+        """A bar with the time left; in a log file, a line now and then."""
+        live = self.console.is_terminal or self.console.is_jupyter
+        columns = ("Studying", BarColumn(), TaskProgressColumn(), TimeRemainingColumn(), "left")
+        bar = Progress(*columns, console=self.console, disable=not live, speed_estimate_period=600)
+        task, start, pause = bar.add_task("", total=total), time.monotonic(), _PLAIN_SECONDS
+
+        def advance(work: int) -> None:
+            nonlocal pause
+            done = min(bar.tasks[0].completed + work, 0.99 * total)  # the report is still to come
+            bar.update(task, completed=done)
+            if not live and done and (elapsed := time.monotonic() - start) > pause:
+                pause = elapsed + max(_PLAIN_SECONDS, elapsed / 2)
+                left = timedelta(seconds=round(elapsed * (total / done - 1)))
+                self.note(f"Studying: {done / total:.0%} done, about {left} left")
+
+        with bar:
+            yield advance
+            bar.update(task, completed=total)
+
+
+def show(result: Result, ui_command: str) -> None:
+    table = Table(Column("arm", no_wrap=True), "setting", box=box.SIMPLE_HEAD, pad_edge=False)
+    for heading in ("train loss", "test loss", "gap"):
+        table.add_column(heading, justify="right", no_wrap=True)
+    table.add_column("verdict")
+    for name, arm in result.arms.items():
+        score, change = arm.score, arm.against_control
+        losses = (wording.number(e.mean) for e in (score.train_loss, score.test_loss, score.gap))
+        verdict = change.verdict.replace("_", " ") if change else ""
+        table.add_row(name, wording.setting(score.params), *losses, verdict)
+    console = _console()
+    if not console.is_terminal:
+        console.width = 200
+    console.print(table, soft_wrap=False)
+    console.print(result.verdict, soft_wrap=not console.is_terminal)
+    console.print(f"\nRun:    {result.run_id}\nReport: {result.report}\nBrowse: {ui_command}")

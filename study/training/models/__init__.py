@@ -1,0 +1,1 @@
+"""The linear model, the MLP and the user's module."""

@@ -1,0 +1,1 @@
+"""Loads, fingerprints and exports the user's code."""

@@ -1,0 +1,119 @@
+"""Logistic fits, against scikit-learn, optimality, and a linear program for separation."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy.optimize import linprog
+from scipy.special import softmax
+from sklearn.linear_model import LogisticRegression
+
+from study.solvers import newton
+from study.solvers.exact import Problem
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def draw(rows, features, classes, seed=0):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(rows, features)) + 0.5 * rng.normal(size=(rows, 1))
+    y = np.argmax(x[:, :classes] + rng.gumbel(size=(rows, classes)), axis=1)
+    return x * rng.uniform(0.5, 2, features) + 0.3, y
+
+
+def chances(x, w, b):
+    logits = x @ w.T + b
+    return softmax(logits if len(w) > 1 else np.column_stack([0 * logits, logits]), axis=1)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(
+    ("shape", "strength", "ratio"),
+    [((120, 5), 0, 0)] + [(s, 0.05, r) for s in [(120, 5), (20, 30)] for r in (0, 0.5, 1)],
+)
+def test_fits_match_scikit_learn(classes, shape, strength, ratio):
+    x, y = draw(*shape, classes)
+    [w], [b] = Problem(x, y, classes).solve(
+        "elastic_net", [{"lambda": strength, "l1_ratio": ratio}]
+    )
+    peer = LogisticRegression(
+        C=1 / (len(y) * strength) if strength else np.inf,
+        l1_ratio=ratio,
+        solver="saga" if ratio else "newton-cg",
+        tol=1e-9,
+        max_iter=10**6,
+        random_state=0,
+    ).fit(x, y)
+    assert np.abs(peer.coef_).max() > 0.1
+    assert_allclose(w, peer.coef_, atol=1e-5)
+    assert_allclose(chances(x, w, b), peer.predict_proba(x), atol=1e-5)
+
+
+@settings(derandomize=True, deadline=None, max_examples=100, database=None)
+@given(
+    st.integers(3, 60),
+    st.integers(4, 30),
+    st.integers(2, 4),
+    st.integers(0, 4),
+    st.sampled_from([0, 0.3, 1]),
+)
+def test_paths_are_optimal_with_unpenalized_and_degenerate_columns(
+    rows, width, classes, unpenalized, ratio
+):
+    x, y = draw(rows, width, classes, seed=rows + width)
+    x[:, -1], x[:, -2] = 0, x[:, 1]
+    penalized = np.arange(width) >= unpenalized
+    strengths = [0.01, 0, 0.3, 1e-4]
+    fits = Problem(x, y, classes, penalized).solve(
+        "elastic_net", [{"lambda": s, "l1_ratio": ratio} for s in strengths]
+    )
+    for strength, w, b in zip(strengths, *fits, strict=True):
+        errors = (chances(x, w, b) - np.eye(classes)[y])[:, -len(w) :]
+        slope = errors.T @ x / rows + strength * (1 - ratio) * penalized * w
+        l1 = strength * ratio * penalized
+        assert np.abs(errors.mean(0)).max() < 1e-7
+        assert np.where(w != 0, np.abs(slope + l1 * np.sign(w)), np.abs(slope) - l1).max() < 1e-6
+
+
+@pytest.mark.parametrize("arm", ["l2", "l1"])
+def test_the_fit_without_a_hessian_is_the_same(arm, monkeypatch):
+    x, y = draw(80, 10, 3)
+    problem = Problem(x, y, 3, np.arange(10) > 0)
+    expected = problem.solve(arm, [{"lambda": 0.03}])
+    monkeypatch.setattr(newton, "LARGEST_HESSIAN", 0)
+    for actual, desired in zip(problem.solve(arm, [{"lambda": 0.03}]), expected, strict=True):
+        assert_allclose(actual, desired, atol=1e-5)
+
+
+def test_an_absent_class_is_never_predicted_and_is_no_separation():
+    x, y = draw(150, 4, 3)
+    problem = Problem(x, y, 4)
+    [w], [b] = problem.solve("l2", [{"lambda": 0.1}])
+    [w3], [b3] = Problem(x, y, 3).solve("l2", [{"lambda": 0.1}])
+    assert_allclose(chances(x, w, b), np.pad(chances(x, w3, b3), [(0, 0), (0, 1)]), atol=1e-6)
+    assert not problem.separable()
+    assert problem.evidence() is None
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_separation_agrees_with_a_linear_program(classes):
+    answers = []
+    for seed in range(60):
+        x, y = draw(12 + seed, 5, classes, seed)
+        if seed % 4 == 0:
+            x[:, -1] = np.arange(len(y)) == 0  # a category of one row: quasi-complete
+        # Is there a direction that narrows no row's margin over any class, and widens some?
+        sides = np.eye(classes)[y][:, None] - np.eye(classes)
+        margins = np.einsum("ick,ij->ickj", sides, np.column_stack([x, np.ones(len(y))]))
+        margins = margins.reshape(len(y) * classes, -1)
+        widest = linprog(-margins.sum(0), -margins, np.zeros(len(margins)), bounds=(-1, 1))
+        answers.append(Problem(x, y, classes).separable())
+        assert answers[-1] == (widest.fun < -1e-6), seed
+    assert 15 < sum(answers) < 45
+
+
+def test_separable_classes_get_a_finite_fit():
+    x, y = draw(20, 50, 2)
+    [w], [b] = Problem(x, y, 2).solve("none", [{}])
+    assert 1e-10 < -np.log(chances(x, w, b)[np.arange(20), y]).mean() < 1e-6
