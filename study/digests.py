@@ -2,8 +2,13 @@
 
 import hashlib
 from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
 
 import numpy as np
+
+PACKAGE = Path(__file__).parent
+NUMERICAL_LIBRARIES = ("torch", "numpy", "scipy", "scikit-learn", "pandas")
 
 
 def digest(parts: Iterable[str | np.ndarray]) -> str:
@@ -16,3 +21,10 @@ def digest(parts: Iterable[str | np.ndarray]) -> str:
         else:
             result.update(part.encode() + b"\0")
     return result.hexdigest()[:32]
+
+
+@cache
+def code_digest() -> str:
+    """Of regstudy's own source."""
+    files = sorted(p for p in PACKAGE.rglob("*.py") if PACKAGE / "experiments" not in p.parents)
+    return digest(path.read_text("utf-8") for path in files)

@@ -8,15 +8,18 @@ import torch
 from torch import nn
 
 from study.config.loading import load, nested
+from study.config.resolved import ResolvedExperiment
 from study.data.replicate import Replicate
 from study.regularizers import REGULARIZERS
-from study.training.loop import Cohort, train
-from study.training.members import Members
-from study.training.models.custom import Custom
-from study.training.models.linear import Linear
-from study.training.models.mlp import MLP
+from study.tasks import task_for
+from study.tasks.own_loss import OwnLoss
 from study.training.outcome import checkpoints
-from study.training.updates import schedule
+from study.training.stacked.custom import StackedModule
+from study.training.stacked.linear import StackedLinear
+from study.training.stacked.loop import Cohort, train
+from study.training.stacked.members import Members
+from study.training.stacked.mlp import StackedMLP
+from study.training.stacked.updates import schedule
 from study.usercode.code import UserCode
 
 
@@ -26,7 +29,9 @@ def replicate(seed, rows=12, features=5, classes=0, **more):
     y = x[:, 0] - 0.5 * x[:, 1] + 0.3 + 0.3 * rng.standard_normal(2 * rows)
     if classes:
         y = np.digitize(y, np.quantile(y, np.linspace(0, 1, classes + 1)[1:-1]))
-    return Replicate(x[:rows], y[:rows], x[rows:], y[rows:], seed, classes, **more)
+    return Replicate(
+        x[:rows], y[:rows], x[rows:], y[rows:], seed, task_for(None, classes, None), **more
+    )
 
 
 def cohort(arm, settings, replicates, factory=None, loss=None, **overrides):
@@ -35,10 +40,17 @@ def cohort(arm, settings, replicates, factory=None, loss=None, **overrides):
     given |= {"training.optimizer": "sgd"} | ({"model.kind": "custom"} if factory else {})
     given |= {key.replace("__", "."): value for key, value in overrides.items()}
     experiment = load(None, *(nested(*item) for item in given.items()))
+    values = experiment.model_dump()
+    values["training"]["stacked"] = True
+    experiment = ResolvedExperiment.model_validate(values)
+    if loss:
+        replicates = [replace(r, task=OwnLoss(r.task.classes, loss)) for r in replicates]
     members = Members(experiment, REGULARIZERS[arm], settings, replicates)
     if factory:
-        return Cohort(Custom(members, UserCode(factory, loss)), members)
-    return Cohort({"linear": Linear, "mlp": MLP}[experiment.model.kind](members), members)
+        return Cohort(StackedModule(members, UserCode(factory, loss)), members)
+    return Cohort(
+        {"linear": StackedLinear, "mlp": StackedMLP}[experiment.model.kind](members), members
+    )
 
 
 def trained(built):
@@ -58,7 +70,7 @@ def flat(built):
 def as_module(built, at, trial):
     """One member of a built-in model, as plain torch layers."""
     model = built.model
-    if isinstance(model, Linear):
+    if isinstance(model, StackedLinear):
         pairs = [(model.matrices[at, trial, :, :-1], model.matrices[at, trial, :, -1])]
     else:
         index = at * model.shape[1] + trial
@@ -67,7 +79,7 @@ def as_module(built, at, trial):
     for weights, bias in pairs:
         layer = nn.Linear(*weights.shape[::-1], dtype=torch.float64)
         layer.load_state_dict({"weight": weights, "bias": bias})
-        layers += [layer, None if isinstance(model, Linear) else model.activation.module()]
+        layers += [layer, None if isinstance(model, StackedLinear) else model.activation.module()]
     return nn.Sequential(*layers[:-1])
 
 

@@ -8,18 +8,12 @@ from pathlib import Path
 from mlflow import MlflowClient
 
 from study.api.keywords import split_keywords
-from study.api.studies import _gathered, _loaded
-from study.comparison.compare import compare
-from study.comparison.plan import plan
-from study.config.loading import cases
-from study.config.sweeps import lead_case, varied_values
+from study.config.loading import load
 from study.engine.engine import Engine
 from study.engine.executors import Inline, Pool
-from study.records import Record
-from study.run.provenance import provenance
+from study.engine.resources import Supplied, gather
+from study.run.pipeline import run_untracked
 from study.run.resolve import resolve
-from study.search import rounds
-from study.search.rounds import Search
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"
@@ -45,33 +39,21 @@ MINIATURE = {
 }
 
 
+def _given(name, settings, keywords):
+    given, objects, _ = split_keywords({"set": settings or {}, **keywords})
+    experiment = load(name, given)
+    return experiment, gather(experiment, Supplied(**objects))
+
+
 def prepared(name=None, settings=None, **keywords):
     """(resolved experiment, resources, engine)"""
-    given, objects, _ = split_keywords({"set": settings or {}, **keywords})
-    experiment = _loaded(name, given)
-    resources = _gathered(experiment, objects)
+    experiment, resources = _given(name, settings, keywords)
     return resolve(experiment, resources), resources, Engine(Pool(Inline(), resources))
 
 
 def unstored(name=None, settings=None, **keywords):
     """A study's record, without the store and the report, which cost most of a small one's time."""
-    experiment, resources, engine = prepared(name, settings, **keywords)
-    description = resources.table and resources.table.description
-    comparisons = []
-    for case, value in zip(cases(experiment), varied_values(experiment), strict=True):
-        planned = plan(case, resources)
-        searches = {arm: Search(candidate) for arm, candidate in planned.arms.items()}
-        rounds.run(engine, list(searches.values()))
-        comparisons.append(compare(engine, planned, searches, value, description)[0])
-    return Record(
-        experiment=experiment,
-        provenance=provenance(experiment, resources),
-        description=description,
-        run_id="0" * 32,
-        model_uri="models:/m-0",
-        comparisons=comparisons,
-        lead=lead_case(experiment),
-    )
+    return run_untracked(*_given(name, settings, keywords))
 
 
 def flags(settings):

@@ -115,6 +115,6 @@ def prepared(name: str | None, settings: dict, **objects: object) -> tuple[Exper
 
 
 def planned(name: str | None, settings: dict, **objects: object) -> tuple[Plan, Engine]:
-    """A study's plan, and a engine that trains in this process, on one core."""
+    """A study's plan, and an engine that trains in this process, on one core."""
     experiment, resources = prepared(name, settings, **objects)
     return plan(experiment, resources), Engine(Pool(Inline(), resources))

@@ -19,7 +19,7 @@ from study.engine.executors import local_pool
 from study.search import designs, rounds
 from study.search.rounds import Search
 from study.training.outcome import HELD_OUT
-from study.training.updates import schedule
+from study.training.stacked.updates import schedule
 
 SEEDS = range(100, 120)  # the search's constants were chosen on seeds below 20
 MOST_TRIALS = 160
@@ -38,19 +38,19 @@ def _first_below(losses: list[float], goal: float) -> int:
 
 def _trials_needed(seed: int) -> tuple[int, int]:
     layout, engine = planned(None, {"seed": seed, "search.trials": MOST_TRIALS})
-    candidate = layout.arms["l2"]
+    tuned = layout.arms["l2"]
 
     def losses(settings: list[dict]) -> list[float]:
-        (outcome,) = engine.train([candidate.request(settings, draws("search", 16))])
+        (outcome,) = engine.fit([tuned.request(settings, draws("search", 16))])
         return np.where(
             outcome.diverged.any(1), np.inf, outcome.final[..., HELD_OUT].mean(1)
         ).tolist()
 
-    goal = 1.0025 * min(losses(designs.grid(candidate.space, 32 * 32)))
-    rounds.run(engine, [ours := Search(candidate)])
+    goal = 1.0025 * min(losses(designs.grid(tuned.space, 32 * 32)))
+    rounds.run(engine, [ours := Search(tuned)])
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed))
     for _ in range(MOST_TRIALS // 16):
-        asked = [study.ask(_distributions(candidate.space)) for _ in range(16)]
+        asked = [study.ask(_distributions(tuned.space)) for _ in range(16)]
         for trial, loss in zip(asked, losses([trial.params for trial in asked]), strict=True):
             study.tell(trial, loss)
     found = (
@@ -96,19 +96,19 @@ def _plain_digits(experiment, rows, factory, setting: dict) -> float:
 def _digits_race(seed: int, trials: int = 32) -> tuple[float, float]:
     """Each side's seconds to the loss that both reach: the worse of their two bests."""
     experiment, resources = prepared("digits", {"seed": seed, "search.trials": trials})
-    candidate, ours, theirs = plan(experiment, resources).arms["l2"], [], []
+    tuned, ours, theirs = plan(experiment, resources).arms["l2"], [], []
     with local_pool(2, resources) as pool:
         engine = Engine(pool)
-        engine.train(
-            [candidate.request([{"lambda": 1.0, "lr": 0.01}] * 4, draws("search", 1))]
+        engine.fit(
+            [tuned.request([{"lambda": 1.0, "lr": 0.01}] * 4, draws("search", 1))]
         )  # imports
 
-        def keep(finished) -> None:
+        def keep(_, finished) -> None:
             complete = [t.val_loss for t in finished.trials if t.state == "complete"]
             ours.append((time.perf_counter() - start, min(complete, default=math.inf)))
 
         start = time.perf_counter()
-        rounds.run(engine, [Search(candidate)], keep)
+        rounds.run(engine, [Search(tuned)], keep)
     torch.set_num_threads(2)  # a serial script has both cores too
     rows, factory = resources.replicate(experiment, Draw("search")), resources.code.factory
     _plain_digits(experiment, rows, factory, {"lambda": 1.0, "lr": 0.01})
@@ -117,7 +117,7 @@ def _digits_race(seed: int, trials: int = 32) -> tuple[float, float]:
         time.perf_counter(),
     )
     for _ in range(trials):
-        trial = study.ask(_distributions(candidate.space))
+        trial = study.ask(_distributions(tuned.space))
         study.tell(trial, loss := _plain_digits(experiment, rows, factory, trial.params))
         theirs.append((time.perf_counter() - start, loss))
     torch.set_num_threads(1)

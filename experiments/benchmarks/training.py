@@ -20,7 +20,7 @@ def _cohort(settings: dict, trials: int, replicates: int, rate: float, **objects
     """All that a study does for a round: drawing the data, training, and scoring each epoch."""
     plan, engine = planned(None, settings, **objects)
     chosen = [{"lambda": value, "lr": rate} for value in np.geomspace(0.01, 10, trials)]
-    return partial(engine.train, [plan.arms["l2"].request(chosen, draws("search", replicates))])
+    return partial(engine.fit, [plan.arms["l2"].request(chosen, draws("search", replicates))])
 
 
 def linear() -> None:

@@ -8,11 +8,12 @@ import numpy as np
 from study.comparison.intervals import Sample, deviations
 from study.comparison.plan import Plan
 from study.data.replicate import draws
+from study.data.schemes import SCHEMES
 from study.engine.engine import Engine
 from study.engine.requests import MEAN_PREDICTOR, Request
 from study.records import Band, Curves, Risk, Score
-from study.regularizers import CONTROL, Setting
-from study.search.rounds import Candidate
+from study.regularizers.base import Setting
+from study.search.arms import Arm
 from study.training.outcome import (
     HELD_OUT,
     L1_NORM,
@@ -21,16 +22,15 @@ from study.training.outcome import (
     TRAIN,
     Fitted,
     Outcome,
-    checkpoints,
     joined,
 )
 
 
 @dataclass(frozen=True)
 class Choice:
-    """A candidate's setting: the search's on all rows, and where folds are nested, each fold's."""
+    """An arm's setting: the search's on all rows, and where folds are nested, each fold's."""
 
-    candidate: Candidate
+    arm: Arm
     setting: Setting
     in_folds: Sequence[Setting] = ()
 
@@ -40,7 +40,7 @@ class Confirmed:
     score: Score
     test_loss: Sample
     gap: Sample
-    details: list[Fitted]
+    fits: list[Fitted]
 
 
 def confirm(engine: Engine, plan: Plan, choices: Mapping[str, Choice]) -> dict[str, Confirmed]:
@@ -48,24 +48,20 @@ def confirm(engine: Engine, plan: Plan, choices: Mapping[str, Choice]) -> dict[s
 
     def requests(choice: Choice) -> list[Request]:
         if not choice.in_folds:
-            return [choice.candidate.request([choice.setting], replicates, "all")]
+            return [choice.arm.request([choice.setting], replicates, "scores")]
         pairs = zip(choice.in_folds, replicates, strict=True)
-        return [choice.candidate.request([setting], [draw], "all") for setting, draw in pairs]
+        return [choice.arm.request([setting], [draw], "scores") for setting, draw in pairs]
 
     asked = {name: requests(choice) for name, choice in choices.items()}
-    outcomes = iter(engine.train([request for own in asked.values() for request in own]))
+    outcomes = iter(engine.fit([request for own in asked.values() for request in own]))
     results = {
         name: _confirmed(plan, choices[name], joined([next(outcomes) for _ in own], 1))
         for name, own in asked.items()
     }
-    if MEAN_PREDICTOR in results and not plan.design.classes:
-        spread = results[MEAN_PREDICTOR].score.test_loss.mean
-        for result in results.values():
-            loss = result.score.test_loss.mean
-            result.score.quality = {
-                "rmse": (2 * loss) ** 0.5,
-                "r2": 1 - loss / spread if spread else 0,
-            }
+    if MEAN_PREDICTOR in results:
+        baseline = results[MEAN_PREDICTOR].score.test_loss.mean
+        for score in (result.score for result in results.values()):
+            score.quality |= plan.task.quality_from_losses(score.test_loss.mean, baseline)
     return results
 
 
@@ -74,31 +70,34 @@ def _capped(values: np.ndarray, diverged: np.ndarray, ceiling: np.ndarray) -> np
     return np.where(diverged, np.fmin(values, ceiling), values)
 
 
-def _row_deviations(details: Sequence[Fitted], diverged: np.ndarray) -> list[np.ndarray]:
+def _row_deviations(fits: Sequence[Fitted], diverged: np.ndarray) -> list[np.ndarray]:
     """For training and held-out rows, averaged over the seeds that have a loss for each block."""
-    parts = np.array([0, 1])[: len(details[0].blocks)]
+    parts = np.array([0, 1])[: len(fits[0].blocks)]
     result = []
     for part in parts:
-        blocks = np.array([detail.blocks[part] for detail in details])
+        blocks = np.array([fit.blocks[part] for fit in fits])
         losses = np.where(diverged[:, None], 0, blocks[..., 0]).mean(0)
         result.append(deviations(losses, blocks[0, :, 1]))
     return result
 
 
 def _confirmed(plan: Plan, choice: Choice, outcome: Outcome) -> Confirmed:
-    design, training = plan.design, choice.candidate.experiment.training
-    final, diverged, details = outcome.final[0], outcome.diverged[0], list(outcome.details[0])
+    design, fitter = plan.design, choice.arm.fitter
+    final, diverged, fits = outcome.final[0], outcome.diverged[0], list(outcome.fitted[0])
     # A cap on the training rows does not make the folds overlap more.
     others = (
         design.train_rows if design.folds == "forward" else design.final_rows - design.test_rows
     )
-    overlap = design.test_rows / others if design.scheme == "nested" else 0.0
-    rows = _row_deviations(details, diverged)
+    overlap = design.test_rows / others if SCHEMES[design.scheme].repeats_search else 0.0
+    rows = _row_deviations(fits, diverged)
 
     def loss(part: int) -> Sample:
         own = tuple(values * (at == part) for at, values in enumerate(rows))
         return Sample(
-            np.where(diverged, outcome.ceiling[0], final[:, part]), overlap, own, not training.exact
+            np.where(diverged, outcome.ceiling[0], final[:, part]),
+            overlap,
+            own,
+            not fitter.converges,
         )
 
     def band(part: int) -> Band:
@@ -113,10 +112,11 @@ def _confirmed(plan: Plan, choice: Choice, outcome: Outcome) -> Confirmed:
     # Diverged weights have no size worth averaging.
     sound = final[~diverged] if not diverged.all() else np.zeros_like(final[:1])
     risks = [
-        d.risk.model_dump() for d, bad in zip(details, diverged, strict=True) if d.risk and not bad
+        d.risk.model_dump() for d, bad in zip(fits, diverged, strict=True) if d.risk and not bad
     ]
+    implied = {} if choice.arm.name == MEAN_PREDICTOR else choice.arm.regularizer.implied
     score = Score(
-        params=({"lambda": 0.0} if choice.candidate.arm == CONTROL else {}) | choice.setting,
+        params=implied | choice.setting,
         train_loss=train.size(),
         test_loss=test.size(),
         gap=(test - train).estimate(),
@@ -126,15 +126,13 @@ def _confirmed(plan: Plan, choice: Choice, outcome: Outcome) -> Confirmed:
         l1_norm=sound[:, L1_NORM].mean(),
         nonzeros=sound[:, NONZEROS].mean(),
         diverged=int(diverged.sum()),
-        quality=_means([detail.quality for detail in details]),
+        quality=_means([fit.quality for fit in fits]),
         curves=None
-        if training.exact
-        else Curves(
-            epochs=checkpoints(training.epochs), train_loss=band(TRAIN), test_loss=band(HELD_OUT)
-        ),
+        if fitter.converges
+        else Curves(epochs=fitter.epochs, train_loss=band(TRAIN), test_loss=band(HELD_OUT)),
         risk=Risk(**_means(risks)) if risks else None,
     )
-    return Confirmed(score, test, test - train, details)
+    return Confirmed(score, test, test - train, fits)
 
 
 def _means(rows: Sequence[Mapping[str, float]]) -> dict[str, float]:

@@ -1,22 +1,24 @@
 """Why a linear model's winner won: its weights along the strength, and what its λ means."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from study.config.data import SyntheticData
-from study.config.experiment import Experiment
+from study.comparison.confirm import Choice, Confirmed
+from study.comparison.plan import Plan
+from study.config.resolved import ResolvedExperiment
 from study.data.replicate import Draw, draws
 from study.data.synthetic import true_weights
-from study.engine.requests import Request
+from study.engine.engine import Engine
 from study.engine.resources import Resources
 from study.records import Coefficient, PathPoint, Prior, WeightPath
-from study.regularizers import REGULARIZERS, Axis, Setting
+from study.regularizers.base import Axis, Setting
+from study.search.arms import Arm
 from study.search.designs import grid
-from study.search.rounds import Candidate
 from study.solvers.exact import Problem
 from study.training.outcome import HELD_OUT, NONZEROS, TRAIN, Fitted, Outcome
 
@@ -32,89 +34,136 @@ class DataSummary:
 
     freedom: dict[float, float]  # ridge's degrees of freedom at each λ
     evidence_strength: float | None
-    noise: float | None
+    noise: float | None  # the population's, or else the evidence's estimate
     separable: bool
+    relevant: np.ndarray | None  # where the true weights are known and sparse: the non-zero ones
 
 
-def path_draws(candidate: Candidate) -> tuple[Draw, ...]:
+class Explaining:
+    """Starts the fits that explain a linear model's arms, and reads them when asked."""
+
+    def __init__(self, engine: Engine, plan: Plan, choices: Mapping[str, Choice]) -> None:
+        self.plan, arms = plan, plan.arms.items()
+        first_few = _path_draws(next(iter(plan.arms.values())))
+        self._requests = {
+            ("path", name): arm.request(settings, first_few, "model")
+            for name, arm in arms
+            if (settings := _path_settings(arm, choices[name].setting))
+        }
+        strengths = [
+            arm.regularizer.coefficients(setting)[1]
+            for name, arm in arms
+            if _is_ridge(arm)
+            for setting in self._requests["path", name].settings
+        ]
+        # A nested confirmation has folds of its own in which to count the selected features.
+        if plan.design.folds and not plan.outer_folds:
+            folds = draws("search", plan.experiment.search.replicates)
+            self._requests |= {
+                ("folds", name): arm.request([choices[name].setting], folds, "scores")
+                for name, arm in arms
+                if arm.regularizer.sparse
+            }
+        self._wait = engine.submit(list(self._requests.values()))
+        self._summary = engine.pool.call(_summarize, plan.experiment, first_few, strengths)
+
+    @property
+    def summary(self) -> DataSummary:
+        return self._summary.result()
+
+    @cached_property
+    def _outcomes(self) -> dict[tuple[str, str], Outcome]:
+        return dict(zip(self._requests, self._wait(), strict=True))
+
+    def arm(self, name: str, confirmed: Confirmed) -> dict[str, object]:
+        """The fields `path`, `prior` and `selected` of the arm's result."""
+        if ("path", name) not in self._requests:
+            return {}
+        arm, settings = self.plan.arms[name], self._requests["path", name].settings
+        outcome, folds = self._outcomes["path", name], self._outcomes.get(("folds", name))
+        return {
+            "path": _path(arm, settings, outcome, self.summary),
+            "prior": _prior(self.plan, arm, settings[0], outcome, self.summary),
+            "selected": _selected(list(folds.fitted[0]) if folds else confirmed.fits),
+        }
+
+
+def _path_draws(arm: Arm) -> tuple[Draw, ...]:
     """The search's replicates, or on large data the first few of them."""
-    most = max(1, _PATH_CELLS // candidate.size.cells)
-    return draws("search", min(candidate.experiment.search.replicates or 1, most))
+    most = max(1, _PATH_CELLS // arm.size.cells)
+    return draws("search", min(arm.experiment.search.replicates, most))
 
 
-def spectrum(
+def _summarize(
     resources: Resources,
-    experiment: Experiment,
+    experiment: ResolvedExperiment,
     replicates: Sequence[Draw],
     strengths: Sequence[float],
 ) -> DataSummary:
+    population = resources.source.population(experiment)
+    sparse = population and 0 < (population.nonzero or 0) < population.features
     with threadpool_limits(1):
         rows = [resources.replicate(experiment, draw) for draw in replicates]
-        problems = [Problem(r.x, r.y, r.classes, r.penalized) for r in rows]
-        known = experiment.data.noise if isinstance(experiment.data, SyntheticData) else None
+        problems = [Problem(r.x, r.y, r.task.classes, r.penalized) for r in rows]
+        known = population.noise if population else None
         found = [evidence for problem in problems if (evidence := problem.evidence(known))]
         inside = sum(not evidence.at_edge for evidence in found) > len(found) / 2
-        strength = float(np.median([e.strength for e in found])) if inside else None
-        noise = float(np.median([e.noise for e in found])) if inside else None
-        freedom = {
-            value: float(np.mean([problem.degrees_of_freedom(value) for problem in problems]))
-            for value in strengths
-            if not rows[0].classes
-        }
+        estimated = float(np.median([e.noise for e in found])) if inside else None
         return DataSummary(
-            freedom, strength, noise, any(problem.separable() for problem in problems)
+            freedom={
+                value: float(np.mean([problem.degrees_of_freedom(value) for problem in problems]))
+                for value in strengths
+                if not rows[0].task.classes
+            },
+            evidence_strength=float(np.median([e.strength for e in found])) if inside else None,
+            noise=estimated if known is None else known,
+            separable=any(problem.separable() for problem in problems),
+            relevant=true_weights(population) != 0 if population and sparse else None,
         )
 
 
-def is_ridge(candidate: Candidate) -> bool:
+def _is_ridge(arm: Arm) -> bool:
     """AdamW's λ is a decay rate, not a penalty."""
-    optimizer = candidate.experiment.training.optimizer
-    return REGULARIZERS[candidate.arm].only_decays and optimizer != "adamw"
+    return arm.regularizer.is_l2 and not arm.experiment.training.algorithm.decoupled
 
 
-def path_request(candidate: Candidate, winner: Setting) -> Request | None:
+def _path_settings(arm: Arm, winner: Setting) -> list[Setting]:
     """The winner, then the same setting at strengths across the arm's range."""
-    if (name := REGULARIZERS[candidate.arm].strength) is None:
-        return None
-    space = {key: Axis(value, value) for key, value in winner.items()} | {
-        name: candidate.space[name]
-    }
-    others = [setting for setting in grid(space, PATH_POINTS) if setting != winner]
-    return candidate.request([winner, *others], path_draws(candidate), "weights")
+    if (name := arm.regularizer.strength) is None:
+        return []
+    space = {key: Axis(value, value) for key, value in winner.items()} | {name: arm.space[name]}
+    return [winner, *(setting for setting in grid(space, PATH_POINTS) if setting != winner)]
 
 
-def _weights(detail: Fitted) -> np.ndarray:
+def _weights(fit: Fitted) -> np.ndarray:
     """[output, feature], without the bias."""
-    assert detail.weights is not None
-    return detail.weights[:, :-1]
+    assert fit.weights is not None
+    return fit.weights[:, :-1]
 
 
-def _names(detail: Fitted) -> list[str]:
-    return (
-        detail.encoder.names
-        if detail.encoder
-        else [f"x{at}" for at in range(_weights(detail).shape[1])]
-    )
+def _names(fit: Fitted) -> list[str]:
+    return fit.encoder.names if fit.encoder else [f"x{at}" for at in range(_weights(fit).shape[1])]
 
 
-def path(request: Request, outcome: Outcome, freedom: dict[float, float]) -> WeightPath | None:
-    name, data = REGULARIZERS[request.arm].strength, request.experiment.data
+def _path(
+    arm: Arm, settings: Sequence[Setting], outcome: Outcome, known: DataSummary
+) -> WeightPath | None:
+    name, truth = arm.regularizer.strength, known.relevant
+    freedom = known.freedom if _is_ridge(arm) else {}
     sound = np.flatnonzero(~outcome.diverged.any(1))
     if name is None or len(sound) < 2:
         return None
-    first = np.array([_weights(outcome.details[at, 0]) for at in sound])
+    first = np.array([_weights(outcome.fitted[at, 0]) for at in sound])
     # With many classes, each feature is shown for the class that weighs it most.
     outputs = np.abs(first).sum(0).argmax(0)
     first = first[:, outputs, np.arange(first.shape[2])]
-    is_sparse = isinstance(data, SyntheticData) and 0 < (data.nonzero or 0) < data.features
-    truth = true_weights(data) != 0 if isinstance(data, SyntheticData) and is_sparse else None
     shown = np.sort(np.argsort(-np.abs(first).mean(0), kind="stable")[:PATH_FEATURES])
     points = {}
     for at, weights in zip(sound.tolist(), first, strict=True):
-        means, strength = outcome.final[at].mean(0), request.settings[at][name]
+        means, strength = outcome.final[at].mean(0), settings[at][name]
         precision = recall = None
         if truth is not None:
-            kept = np.array([_weights(detail)[0] != 0 for detail in outcome.details[at]])
+            kept = np.array([_weights(fit)[0] != 0 for fit in outcome.fitted[at]])
             hits = (kept & truth).sum()
             precision, recall = (
                 hits / kept.sum() if kept.any() else None,
@@ -130,7 +179,7 @@ def path(request: Request, outcome: Outcome, freedom: dict[float, float]) -> Wei
             precision=precision,
             recall=recall,
         )
-    names = _names(outcome.details[0, 0])
+    names = _names(outcome.fitted[0, 0])
     return WeightPath(
         features=[names[at] for at in shown],
         relevant=None if truth is None else truth[shown].tolist(),
@@ -139,25 +188,16 @@ def path(request: Request, outcome: Outcome, freedom: dict[float, float]) -> Wei
     )
 
 
-def prior(
-    candidate: Candidate,
-    request: Request,
-    outcome: Outcome,
-    known: DataSummary,
-    rows: int,
-    classes: int,
+def _prior(
+    plan: Plan, arm: Arm, winner: Setting, outcome: Outcome, known: DataSummary
 ) -> Prior | None:
-    """`rows` is the n at which the search chose λ."""
-    regularizer, data = REGULARIZERS[candidate.arm], candidate.experiment.data
-    gaussian = is_ridge(candidate)
-    laplace = regularizer.threshold is not None and regularizer.decay is None
-    noise = data.noise if isinstance(data, SyntheticData) else known.noise
-    variance = 1.0 if classes else (noise or 0) ** 2
-    strength = request.settings[0].get("lambda")
+    gaussian, laplace, noise = _is_ridge(arm), arm.regularizer.is_l1, known.noise
+    variance = 1.0 if plan.design.classes else (noise or 0) ** 2
+    rows, strength = plan.design.search_rows, sum(arm.regularizer.coefficients(winner))
     if not ((gaussian or laplace) and variance and strength) or outcome.diverged[0].any():
         return None
     scale = (variance / (rows * strength)) ** (0.5 if gaussian else 1)
-    weights = np.concatenate([_weights(detail).ravel() for detail in outcome.details[0]])
+    weights = np.concatenate([_weights(fit).ravel() for fit in outcome.fitted[0]])
     reach = float(np.abs(weights).max()) or scale
     density, edges = np.histogram(weights, 41, (-reach, reach), density=True)
     return Prior(
@@ -170,14 +210,9 @@ def prior(
     )
 
 
-def selected(folds: Sequence[Fitted]) -> dict[str, float]:
+def _selected(folds: Sequence[Fitted]) -> dict[str, float]:
     """For each feature that any fold kept, the share of folds that did."""
-    counts = Counter(
-        name
-        for fold in folds
-        for name, kept in zip(_names(fold), np.count_nonzero(_weights(fold), axis=0), strict=True)
-        if kept
-    )
+    counts = Counter(name for fold in folds for name in fold.selected)
     return {name: count / len(folds) for name, count in counts.most_common()}
 
 

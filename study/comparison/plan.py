@@ -1,31 +1,29 @@
 """Lays out each comparison, before anything is stored: its arms, references and design."""
 
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
-from study.config.experiment import Experiment, changed
-from study.data.replicate import Draw, Replicate, draws
+from study.config.experiment import ModelSettings, changed
+from study.config.resolved import ResolvedExperiment, ResolvedSearch, ResolvedTraining
+from study.data.replicate import Draw, Replicate
+from study.data.schemes import SCHEMES
+from study.engine.fitters import fitter_for
 from study.engine.requests import MEAN_PREDICTOR, Size
 from study.engine.resources import Resources
 from study.errors import BadInput
 from study.records import Design
-from study.regularizers import CONTROL
+from study.regularizers import REGULARIZERS
+from study.regularizers.base import Regularizer
 from study.search import ranges
-from study.search.rounds import Candidate
-from study.solvers.exact import subset_is_exact
+from study.search.arms import Arm
+from study.search.rounds import Search
+from study.solvers.subset import subset_is_exact
+from study.tasks.base import Task
+from study.training.geometry import Geometry, Weights, geometry
+from study.training.models import model_for
 
 MAX_PARAMETERS = 200_000_000
-# Exact solutions shown beside the arms: reference → (the arm it solves, the arms that call for it).
-EXACT_REFERENCES = {
-    "least_squares": (CONTROL, None),
-    "exact_ridge": ("l2", None),
-    "exact_lasso": ("l1", {"l1", "l1_ball"}),
-    "exact_elastic_net": ("elastic_net", {"elastic_net"}),
-    "best_subset": ("l0", {"l0"}),
-}
 REFERENCE_TRIALS = 64
 
 
@@ -33,111 +31,110 @@ REFERENCE_TRIALS = 64
 class Plan:
     """One comparison."""
 
-    experiment: Experiment
+    experiment: ResolvedExperiment
+    task: Task
     design: Design
-    arms: dict[str, Candidate]
-    references: dict[str, Candidate]
+    arms: dict[str, Arm]
+    references: dict[str, Arm]
 
     @property
     def outer_folds(self) -> range:
         """The confirmation folds inside which the search runs again."""
-        nested = self.design.scheme == "nested"
-        return range((self.experiment.confirm.replicates or 1) if nested else 0)
+        nested = SCHEMES[self.design.scheme].repeats_search
+        return range(self.experiment.confirm.replicates if nested else 0)
 
+    @property
+    def searched(self) -> dict[str, Arm]:
+        """The arms, and the references that have something to tune and are not arms already."""
+        own = self.arms.values()
+        return self.arms | {n: a for n, a in self.references.items() if a.space and a not in own}
 
-def plan(experiment: Experiment, resources: Resources) -> Plan:
-    first = resources.replicate(experiment, Draw("search"))
-    if first.classes and experiment.training.exact and "l0" in experiment.arms:
-        raise BadInput(
-            "The arm 'l0' has no exact solution for classification. Set training.optimizer=sgd."
+    @property
+    def work(self) -> int:
+        """The searches' and the confirmation's share of the progress bar."""
+        fits = self.experiment.search.replicates * (1 + len(self.outer_folds))
+        return sum(
+            (Search(arm).total * fits + self.experiment.confirm.replicates) * arm.fitter.work
+            for arm in self.searched.values()
         )
+
+
+def plan(experiment: ResolvedExperiment, resources: Resources) -> Plan:
+    first, fitter = resources.replicate(experiment, Draw("search")), fitter_for(experiment)
+    for name in experiment.arms if fitter.converges else ():
+        if not _solvable(experiment.regularizer(name), first.task):
+            raise BadInput(
+                f"The arm '{name}' has no exact solution for {type(first.task).__name__.lower()}. "
+                "Set training.optimizer=sgd."
+            )
     if len(first.unpenalized) == first.x[0].size:
         raise BadInput("data.unpenalized names every feature, so there is nothing to regularize.")
-    weights = _weights(experiment, first, resources)
-    is_flat = first.encoder is not None or resources.table is None
-    with threadpool_limits(1):
-        shape = ranges.geometry(first) if is_flat else None
-    size = Size(weights.parameters, first.x.size + first.x_held.size)
-    own_shape = None if experiment.model.kind == "custom" else shape
-    spaces = ranges.spaces(experiment, experiment.arms, own_shape, weights, len(first.x))
-    steps = 0 if experiment.training.exact else ranges.steps(experiment, len(first.x))
-    arms = {arm: Candidate(experiment, size, arm, space, steps) for arm, space in spaces.items()}
-    references = _references(experiment, first, shape, arms) if not experiment.model.loss else {}
-    return Plan(experiment, _design(experiment, resources, first, weights), arms, references)
-
-
-def _weights(experiment: Experiment, replicate: Replicate, resources: Resources) -> ranges.Weights:
-    model = experiment.model
-    if model.kind == "custom":
-        from study.engine.probe import starting_weights
-
-        weights = starting_weights(experiment, resources)
-    else:
-        hidden = model.widths if model.kind == "mlp" else ()
-        inputs, outputs = np.array(
-            list(pairwise((replicate.x.shape[1], *hidden, replicate.outputs))), float
-        ).T
-        counts = inputs * outputs
-        spread = (3 * inputs) ** -0.5 if model.init_std is None else model.init_std
-        biases = outputs.sum() * experiment.training.decay_bias
-        weights = ranges.Weights(
-            parameters=int(counts.sum() + outputs.sum()),
-            penalized=int(counts.sum() + biases) - len(replicate.unpenalized) * replicate.outputs,
-            l2_norm=float(np.sqrt((counts * spread**2).sum())),
-            l1_norm=float((0.8 * counts * spread).sum()),
-        )
+    weights = model_for(experiment).weights(first, resources.code)
     if weights.parameters > MAX_PARAMETERS:
         raise BadInput(
             f"The model has {weights.parameters:,} parameters; the limit is {MAX_PARAMETERS:,}."
         )
-    if model.kind == "mlp" and model.init_std == 0:
-        raise BadInput(
-            "An mlp cannot learn from zero weights. Set model.init_std=null, or above 0."
-        )
-    return weights
+    with threadpool_limits(1):
+        shape = geometry(first) if resources.source.is_flat and first.task.baseline else None
+    arms = {name: _arm(experiment, name, first, shape, weights) for name in experiment.arms}
+    references = _references(experiment, first, shape, arms) if first.task.baseline else {}
+    design = resources.source.with_splits(_design(experiment, first, weights), experiment)
+    design.steps = fitter.steps(design.train_rows)
+    return Plan(experiment, first.task, design, arms, references)
+
+
+def _solvable(regularizer: Regularizer, task: Task) -> bool:
+    """Best subsets are solved for regression only."""
+    form = regularizer.exact
+    return task.solvable and form is not None and not (form.subset and task.classes)
+
+
+def _arm(
+    experiment: ResolvedExperiment,
+    name: str,
+    first: Replicate,
+    shape: Geometry | None,
+    weights: Weights,
+) -> Arm:
+    size, rows = Size(weights.parameters, first.x.size + first.x_held.size), len(first.x)
+    space = ranges.space(experiment, name, shape, weights, rows)
+    return Arm(experiment, size, name, space, fitter_for(experiment).steps(rows))
 
 
 def _references(
-    experiment: Experiment,
-    first: Replicate,
-    shape: ranges.Geometry | None,
-    arms: dict[str, Candidate],
-) -> dict[str, Candidate]:
-    defaults = Experiment()
-    exact = changed(
-        experiment,
-        model=defaults.model,
-        training=changed(defaults.training, optimizer="exact", dtype="float64", stacked=True),
-        search=changed(
-            defaults.search,
-            sampler="qmc",
-            trials=REFERENCE_TRIALS,
-            round_size=REFERENCE_TRIALS,
-            replicates=experiment.search.replicates,
-        ),
-    )
-    cells = first.x.size + first.x_held.size
-    if experiment.training.exact:  # the same experiment, so that the arms' decompositions serve
-        exact = experiment
-    references = {MEAN_PREDICTOR: Candidate(exact, Size(first.outputs, cells), MEAN_PREDICTOR, {})}
+    experiment: ResolvedExperiment, first: Replicate, shape: Geometry | None, arms: dict[str, Arm]
+) -> dict[str, Arm]:
+    """The constant prediction, and the exact linear solutions that are worth showing."""
+    exact = experiment  # if it is exact already, the arms' decompositions serve the references
+    if not fitter_for(experiment).converges:
+        exact = changed(
+            experiment,
+            model=ModelSettings(),
+            training=ResolvedTraining(optimizer="exact", dtype="float64"),
+            search=ResolvedSearch(
+                sampler="qmc",
+                trials=REFERENCE_TRIALS,
+                round_size=REFERENCE_TRIALS,
+                replicates=experiment.search.replicates,
+            ),
+        )
+    size = Size(first.task.outputs, first.x.size + first.x_held.size)
+    references = {MEAN_PREDICTOR: Arm(exact, size, MEAN_PREDICTOR, {})}
     if shape is None:
         return references
-    weights = _weights(exact, first, Resources())
-    linear = experiment.model.kind == "linear"
-    for name, (arm, wanted_by) in EXACT_REFERENCES.items():
-        wanted = wanted_by is None or (linear and wanted_by & arms.keys())
-        if wanted and not (arm == "l0" and first.classes):
-            (space,) = ranges.spaces(exact, (arm,), shape, weights, len(first.x)).values()
-            reference = Candidate(exact, Size(weights.parameters, cells), arm, space)
-            references[name] = arms[arm] if reference == arms.get(arm) else reference
+    weights = model_for(exact).weights(first, None)
+    asked = {arm.regularizer.equivalent or name for name, arm in arms.items()}
+    for name, regularizer in REGULARIZERS.items():
+        wanted = name in asked and model_for(experiment).has_coefficients
+        form = regularizer.exact
+        if form and (form.always_shown or wanted) and _solvable(regularizer, first.task):
+            references[form.reference] = _arm(exact, name, first, shape, weights)
     return references
 
 
-def _design(
-    experiment: Experiment, resources: Resources, first: Replicate, weights: ranges.Weights
-) -> Design:
-    assert experiment.confirm.scheme is not None
-    design = Design(
+def _design(experiment: ResolvedExperiment, first: Replicate, weights: Weights) -> Design:
+    """As it is when every replicate is like the first."""
+    return Design(
         scheme=experiment.confirm.scheme,
         folds=None,
         own_validation=False,
@@ -146,40 +143,23 @@ def _design(
         test_rows=len(first.x_held),
         search_rows=len(first.x),
         final_rows=len(first.x),
-        classes=first.classes,
+        classes=first.task.classes,
         parameters=weights.parameters,
         weights=weights.penalized,
         steps=0,
         separable=False,
         exact_subset=subset_is_exact(weights.penalized),
     )
-    if (table := resources.table) is not None:
-        from study.data.splits import OWN_TEST, OWN_VALIDATION, Splits, fold_kind
-
-        splits, nested = Splits(table, experiment), design.scheme == "nested"
-        confirmation = draws("confirm", experiment.confirm.replicates if nested else 1)
-        sizes = [[len(rows) for rows in splits.rows(draw)] for draw in confirmation]
-        for draw in confirmation if nested else ():  # a split that cannot be made is refused now
-            splits.rows(Draw("search", outer=draw.number))
-        design.train_rows, design.test_rows = np.mean(sizes, 0).round().astype(int).tolist()
-        design.final_rows = int((table.part != OWN_TEST).sum())
-        design.folds = fold_kind(table)
-        design.own_validation, design.own_test = (
-            OWN_VALIDATION in table.part,
-            OWN_TEST in table.part,
-        )
-    if not experiment.training.exact:
-        design.steps = ranges.steps(experiment, design.train_rows)
-    return design
 
 
-def zero_started(candidate: Candidate) -> Candidate | None:
+def zero_started(arm: Arm) -> Arm | None:
     """The same linear model from a start of zeros, if its own start is another."""
-    experiment = candidate.experiment
-    model = experiment.model
-    if model.kind != "linear" or experiment.training.exact:
+    experiment = arm.experiment
+    zeros = changed(experiment.model, init_std=0.0, bias_init_std=0.0)
+    if arm.fitter.converges or not model_for(experiment).has_coefficients:
         return None
-    zeros = changed(model, init_std=0.0, bias_init_std=0.0)
     return (
-        None if zeros == model else replace(candidate, experiment=changed(experiment, model=zeros))
+        None
+        if zeros == experiment.model
+        else replace(arm, experiment=changed(experiment, model=zeros))
     )

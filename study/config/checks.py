@@ -5,25 +5,37 @@ from collections.abc import Iterator
 from study.config.data import SyntheticData
 from study.config.experiment import Experiment
 from study.errors import BadInput, suggestion
-from study.regularizers import CONTROL, REGULARIZERS
+from study.optimizers import OPTIMIZERS
+from study.regularizers import CONTROL, LEARNING_RATE, REGULARIZERS
+from study.regularizers.base import Strength
+from study.tasks import TASKS
 
 MAX_TRIALS = 100_000  # over all arms and values of a sweep
 MAX_SYNTHETIC_CELLS = 100_000_000  # in one draw
 
 
 def check(experiment: Experiment) -> None:
-    for problems in (_arms, _ranges, _data, _model):
+    for problems in (_names, _arms, _ranges, _data, _model):
         for problem in problems(experiment):
             raise BadInput(problem)
 
 
-def _arms(experiment: Experiment) -> Iterator[str]:
-    training, search = experiment.training, experiment.search
-    for arm in (*experiment.arms, *search.arm_ranges):
+def _names(experiment: Experiment) -> Iterator[str]:
+    for arm in (*experiment.arms, *experiment.search.arm_ranges):
         if arm not in REGULARIZERS:
             yield f"There is no arm '{arm}'. {suggestion(arm, REGULARIZERS)}"
+    for key, name, known in (
+        ("training.optimizer", experiment.training.optimizer, [*OPTIMIZERS, "exact"]),
+        ("data.task", experiment.data.task, [*TASKS]),
+    ):
+        if name not in (None, *known):
+            yield f"{key} is '{name}'. {suggestion(str(name), known)}"
+
+
+def _arms(experiment: Experiment) -> Iterator[str]:
+    training, search = experiment.training, experiment.search
     for arm in experiment.arms:
-        if training.exact and not REGULARIZERS[arm].exact:
+        if training.exact and not experiment.regularizer(arm).exact:
             yield (
                 f"The arm '{arm}' has no exact solution, and training.optimizer is exact. "
                 "Set training.optimizer=sgd to train it."
@@ -39,16 +51,16 @@ def _arms(experiment: Experiment) -> Iterator[str]:
 
 def _ranges(experiment: Experiment) -> Iterator[str]:
     search = experiment.search
-    rate = [] if experiment.training.exact else ["lr"]
     for place, arms, ranges in (
         ("search.ranges", experiment.arms, search.ranges),
         *((f"search.arm_ranges.{arm}", (arm,), own) for arm, own in search.arm_ranges.items()),
     ):
-        names = [*dict.fromkeys(name for arm in arms for name in REGULARIZERS[arm].neutral), *rate]
+        strengths = {s.name: s for arm in arms for s in experiment.regularizer(arm).strengths}
+        strengths |= {} if experiment.training.exact else {LEARNING_RATE.name: LEARNING_RATE}
         for name, (low, high) in ranges.items():
-            if name not in names:
-                yield _not_an_axis(f"{place}.{name}", name, arms, names)
-            if problem := _range_problem(name, low, high):
+            if name not in strengths:
+                yield _not_an_axis(f"{place}.{name}", name, arms, [*strengths])
+            if problem := _range_problem(strengths[name], low, high):
                 shown = f"{low:g}" if low == high else f"[{low:g}, {high:g}]"
                 yield f"{place}.{name} is {shown}, but {problem}."
 
@@ -60,20 +72,12 @@ def _not_an_axis(key: str, name: str, arms: tuple[str, ...], names: list[str]) -
     return f"{key}: no arm among {', '.join(arms)} has a value called '{name}'. {hint}"
 
 
-def _range_problem(name: str, low: float, high: float) -> str | None:
+def _range_problem(strength: Strength, low: float, high: float) -> str | None:
     if low > high:
         return "that range is empty: give the lower end first"
     if high > 1e30:
         return "the limit is 1e30"
-    if name == "rate":
-        return "a dropout rate must be below 1" if high >= 1 else None
-    if name == "l1_ratio":
-        return "l1_ratio must be above 0 and at most 1" if high > 1 or low == 0 else None
-    if name in ("k", "stop_epoch") and (low % 1 or high % 1):
-        return f"{name} is a whole number"
-    if low == 0 and name == "lambda":
-        return "a log scale cannot hold 0; the arm 'none' covers λ = 0" if high else None
-    return f"{name} must be above 0" if low == 0 else None
+    return strength.objection(low, high)
 
 
 def _data(experiment: Experiment) -> Iterator[str]:
@@ -102,7 +106,7 @@ def _model(experiment: Experiment) -> Iterator[str]:
         yield f"training.optimizer: exact needs model.kind: linear, not {model.kind}."
     if training.exact and (training.decay_bias or experiment.search.prune):
         yield "training.optimizer: exact takes neither training.decay_bias nor search.prune."
-    if training.momentum and training.optimizer != "sgd":
+    if training.momentum and (training.exact or "momentum" not in training.algorithm.options):
         yield f"training.momentum is for sgd, not {training.optimizer}. Adam has training.betas."
     if training.warmup_epochs >= training.epochs:
         yield "training.warmup_epochs must be below training.epochs."

@@ -1,10 +1,10 @@
 """The `data` section of an experiment."""
 
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-TaskName = Literal["regression", "classification"]
+TaskName = str  # a key of `study.tasks.TASKS`
 
 
 def _listed(value: object) -> object:
@@ -37,6 +37,9 @@ class SyntheticData(Section):
     nonzero: int | None = Field(None, ge=0)
     correlation: float = Field(0, gt=-1, lt=1)
     signal: Literal["linear", "nonlinear"] = "linear"
+
+    task: ClassVar[None] = None
+    unpenalized: ClassVar[Names] = ()
 
 
 class TableData(Section):

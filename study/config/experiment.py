@@ -6,8 +6,12 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BeforeValidator, Field, NonNegativeFloat
 
 from study.config.data import Listed, Names, Section, SyntheticData, TableData
+from study.optimizers import OPTIMIZERS, Optimizer
+from study.regularizers import CONTROL, REGULARIZERS
+from study.regularizers.base import Regularizer
 
 S = TypeVar("S", bound=Section)
+SchemeName = Literal["fresh", "test_set", "nested"]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 
 
@@ -40,7 +44,7 @@ class ModelSettings(Section):
 
 
 class TrainingSettings(Section):
-    optimizer: Literal["sgd", "adam", "adamw", "exact"] = "sgd"
+    optimizer: str = "sgd"  # a key of `study.optimizers.OPTIMIZERS`, or "exact"
     epochs: int = Field(100, ge=1, le=1_000_000)
     batch_size: int | None = Field(1, ge=1)
     form: Literal["penalty", "optimizer"] = "penalty"
@@ -58,6 +62,11 @@ class TrainingSettings(Section):
     @property
     def exact(self) -> bool:
         return self.optimizer == "exact"
+
+    @property
+    def algorithm(self) -> Optimizer:
+        """Lines of torch that approach an exact solution assume plain gradient descent."""
+        return OPTIMIZERS["sgd" if self.exact else self.optimizer]
 
 
 class SearchSettings(Section):
@@ -77,7 +86,7 @@ class SearchSettings(Section):
 
 class ConfirmSettings(Section):
     replicates: int | None = Field(200, ge=1, le=10_000)
-    scheme: Literal["fresh", "test_set", "nested"] | None = "fresh"
+    scheme: SchemeName | None = "fresh"
 
 
 class SweepSettings(Section):
@@ -104,5 +113,8 @@ class Experiment(Section):
     @property
     def arms(self) -> tuple[str, ...]:
         """The arms, each once, the control first."""
-        control = ("none",) if self.search.control else ()
+        control = (CONTROL,) if self.search.control else ()
         return tuple(dict.fromkeys((*control, *self.search.arms)))
+
+    def regularizer(self, arm: str) -> Regularizer:
+        return REGULARIZERS[arm]

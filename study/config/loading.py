@@ -1,7 +1,10 @@
 """From a YAML file and overrides to a checked `Experiment`."""
 
+import math
 import os
+import reprlib
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar, get_args
 
@@ -31,12 +34,29 @@ class _TextLoader(yaml.SafeLoader):
         for start, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
 
+    def construct_document(self, node: yaml.Node) -> Any:
+        # A few hundred bytes of aliases that name aliases can stand for gigabytes.
+        if _expanded_size(node, {}) > MAX_FILE_BYTES:
+            raise yaml.YAMLError("its aliases repeat too much, or contain themselves")
+        return super().construct_document(node)
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         mapping = super().construct_mapping(node, deep)
         if len(mapping) < len(node.value):
             keys = [key.value for key, _ in node.value]
             raise yaml.YAMLError(f"the key '{max(keys, key=keys.count)}' stands twice")
         return mapping
+
+
+def _expanded_size(node: yaml.Node, known: dict[yaml.Node, float]) -> float:
+    """The characters that the node holds with each alias written out."""
+    if isinstance(node, yaml.ScalarNode):
+        return len(node.value) + 1
+    if node not in known:
+        known[node] = math.inf  # which an alias inside the node itself will find
+        parts = chain(*node.value) if isinstance(node, yaml.MappingNode) else node.value
+        known[node] = 1 + sum(_expanded_size(part, known) for part in parts)
+    return known[node]
 
 
 def _parse(text: str | bytes, origin: str) -> Any:
@@ -115,7 +135,7 @@ def load(source: str | Path | None = None, *overrides: Mapping[str, Any]) -> Exp
     if source is None and not {"data", "model"} & given.keys():
         base = {"question": _read(DEFAULT)["question"]}
     experiment = _validated(with_defaults(merged(base, given)))
-    cases(experiment)
+    sweep_points(experiment)
     return experiment
 
 
@@ -132,7 +152,7 @@ def overridden(experiment: Experiment, *overrides: Mapping[str, Any]) -> Experim
     return _validated(merged(experiment.model_dump(), given))
 
 
-def cases(experiment: Experiment) -> list[Experiment]:
+def sweep_points(experiment: Experiment) -> list[Experiment]:
     """One experiment for each value of the sweep, or the experiment itself."""
     if (vary := experiment.vary) is None:
         return [experiment]
@@ -151,7 +171,7 @@ def cases(experiment: Experiment) -> list[Experiment]:
         overridden(plain, *(nested(key, column[index]) for key, column in columns.items()))
         for index in range(len(vary.values))
     ]
-    if len({case.model_dump_json() for case in result}) < len(result):
+    if len({point.model_dump_json() for point in result}) < len(result):
         raise BadInput("vary.values holds the same value twice.")
     return result
 
@@ -192,7 +212,9 @@ def _explained(error: ErrorDetails) -> str:
     if error["type"] == "union_tag_invalid":
         return "data.kind must be synthetic or table."
     if error["type"] != "extra_forbidden":
-        return f"{key} is {error['input']!r}: {error['msg'][0].lower()}{error['msg'][1:]}."
+        return (
+            f"{key} is {reprlib.repr(error['input'])}: {error['msg'][0].lower()}{error['msg'][1:]}."
+        )
     known = _keys(Experiment)
     if key in known:
         hint = " Name a table with --data." if kind == "synthetic" else ""

@@ -2,15 +2,15 @@
 
 from study.config.defaults import lookup
 from study.config.experiment import Experiment
-from study.config.loading import cases
+from study.config.loading import sweep_points
 
 
 def _own_values(experiment: Experiment, key: str) -> list[object]:
-    return [lookup(case.model_dump(), key) for case in cases(experiment)]
+    return [lookup(point.model_dump(), key) for point in sweep_points(experiment)]
 
 
-def varied_values(experiment: Experiment) -> list[float | str | None]:
-    """One for each case: a number where the setting is one, and None without a sweep."""
+def sweep_values(experiment: Experiment) -> list[float | str | None]:
+    """One for each point: a number where the setting is one, and None without a sweep."""
     if experiment.vary is None:
         return [None]
     values = _own_values(experiment, experiment.vary.setting)
@@ -24,8 +24,8 @@ def varied_values(experiment: Experiment) -> list[float | str | None]:
     return [",".join(map(str, widths)) for widths in layers]
 
 
-def lead_case(experiment: Experiment) -> int:
-    """The case with the experiment's own value, or else the first. It gives the headline."""
+def lead_point(experiment: Experiment) -> int:
+    """The point with the experiment's own value, or else the first. It gives the headline."""
     if experiment.vary is None:
         return 0
     values = _own_values(experiment, experiment.vary.setting)

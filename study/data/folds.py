@@ -2,17 +2,19 @@
 
 import pandas as pd
 
-from study.config.experiment import Experiment
+from study.config.resolved import ResolvedExperiment
 from study.data.replicate import Draw, Replicate
+from study.data.schemes import SCHEMES
 from study.data.splits import Splits
 from study.data.tables.encoding import Encoder
 from study.data.tables.table import Table
+from study.tasks.base import Task
 
 
-def fold(table: Table, experiment: Experiment, draw: Draw) -> Replicate:
+def fold(table: Table, experiment: ResolvedExperiment, draw: Draw, task: Task) -> Replicate:
     splits = Splits(table, experiment)
     train, held = splits.rows(draw)
-    on_test_set = draw.purpose == "confirm" and experiment.confirm.scheme == "test_set"
+    on_test_set = draw.purpose == "confirm" and SCHEMES[experiment.confirm.scheme].shares_rows
     y, y_held = table.target[train], table.target[held]
     encoder, unpenalized, shift, scale = None, [], 0.0, 1.0
     if isinstance(table.features, pd.DataFrame):
@@ -20,7 +22,7 @@ def fold(table: Table, experiment: Experiment, draw: Draw) -> Replicate:
         encoder = Encoder.fit(rows, table.missing, table.decimal)
         x, x_held = encoder.transform(rows), encoder.transform(table.features.iloc[held])
         unpenalized = [at for at, name in enumerate(encoder.sources) if name in table.unpenalized]
-        if not table.classes and experiment.model.loss is None:
+        if task.rescalable:
             # A network needs a target of unit scale. A linear model does not, and without
             # scaling its λ means what it means in other libraries.
             shift = float(y.mean())
@@ -34,7 +36,7 @@ def fold(table: Table, experiment: Experiment, draw: Draw) -> Replicate:
         x_held,
         y_held,
         draw.seed(experiment.seed),
-        classes=len(table.classes),
+        task,
         unpenalized=tuple(unpenalized),
         encoder=encoder,
         y_shift=shift,

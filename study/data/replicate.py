@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 import numpy as np
 
 from study import seeds
+from study.tasks.base import Task
 
 if TYPE_CHECKING:
     from study.data.tables.encoding import Encoder
@@ -27,18 +28,20 @@ class Draw(NamedTuple):
         return seeds.derived(study_seed, self.purpose, self.number, *outer)
 
 
-def draws(purpose: Purpose, count: int | None, outer: int | None = None) -> tuple[Draw, ...]:
-    return tuple(Draw(purpose, number, outer) for number in range(count or 1))
+def draws(purpose: Purpose, count: int, outer: int | None = None) -> tuple[Draw, ...]:
+    return tuple(Draw(purpose, number, outer) for number in range(count))
 
 
 @dataclass(frozen=True)
 class Replicate:
+    """Its held-out rows are validation rows in a search, and test rows in a confirmation."""
+
     x: np.ndarray
     y: np.ndarray
     x_held: np.ndarray
     y_held: np.ndarray
     seed: int  # of its starting weights, row order and dropout
-    classes: int = 0  # 0 for regression
+    task: Task
     unpenalized: tuple[int, ...] = ()  # columns that no penalty touches
     encoder: Encoder | None = None
     # The model learns (target − y_shift)/y_scale.
@@ -46,11 +49,6 @@ class Replicate:
     y_scale: float = 1.0
     # On a fixed test set: the training and the held-out rows, each in independent blocks.
     blocks: tuple[list[np.ndarray], list[np.ndarray]] | None = None
-
-    @property
-    def outputs(self) -> int:
-        """Two classes need one logit."""
-        return self.classes if self.classes > 2 else 1
 
     @property
     def penalized(self) -> np.ndarray:

@@ -8,7 +8,7 @@ from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, TimeSeri
 
 from study import seeds
 from study.config.data import TableData
-from study.config.experiment import Experiment
+from study.config.resolved import ResolvedExperiment
 from study.data.replicate import Draw
 from study.data.tables.table import Table
 from study.errors import BadInput
@@ -28,7 +28,7 @@ def fold_kind(table: Table) -> Literal["random", "stratified", "grouped", "forwa
 
 
 class Splits:
-    def __init__(self, table: Table, experiment: Experiment) -> None:
+    def __init__(self, table: Table, experiment: ResolvedExperiment) -> None:
         assert isinstance(experiment.data, TableData)
         self.table, self.experiment, self.data = table, experiment, experiment.data
 
@@ -59,7 +59,7 @@ class Splits:
     def _confirm(self, number: int) -> Split:
         rows, confirm = self._part(OWN_ROWS), self.experiment.confirm
         if confirm.scheme == "nested":
-            return self._fold(rows, number, confirm.replicates or 1, "outer folds")
+            return self._fold(rows, number, confirm.replicates, "outer folds")
         own = self._part(OWN_TEST)
         return (rows, own) if len(own) else self._fold(rows, 0, 1, "test set")
 
@@ -68,7 +68,7 @@ class Splits:
         rows = self._part(OWN_ROWS) if on_all_rows else self._confirm(draw.outer or 0)[0]
         if len(own := self._part(OWN_VALIDATION)):
             return rows, own
-        count = self.experiment.search.replicates or 1
+        count = self.experiment.search.replicates
         return self._fold(rows, draw.number, count, f"search folds {draw.outer}")
 
     def _fold(self, rows: np.ndarray, number: int, count: int, purpose: str) -> Split:

@@ -1,10 +1,16 @@
 """Draws from a known population, so that the true risk of a fit can be computed."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from study import seeds
 from study.config.data import SyntheticData
-from study.data.replicate import Replicate
+from study.config.experiment import Experiment
+from study.config.resolved import ResolvedExperiment
+from study.data.replicate import Draw, Replicate
+from study.data.source import Defaults, Source, batch_size_for
+from study.tasks.base import Task
 
 
 def true_weights(data: SyntheticData) -> np.ndarray:
@@ -26,15 +32,31 @@ def correlated(z: np.ndarray, correlation: float) -> np.ndarray:
     return x
 
 
-def draw(data: SyntheticData, seed: int) -> Replicate:
-    """The two parts have streams of their own, so a sweep over rows keeps its held-out rows."""
-    weights = true_weights(data)
+class SyntheticSource(Source):
+    """It holds no rows. A sweep may change the population, so each call is told which it is."""
 
-    def part(name: str, rows: int) -> tuple[np.ndarray, np.ndarray]:
-        z = seeds.stream(seed, f"{name} rows").standard_normal((rows, data.features))
-        x = correlated(z, data.correlation)
-        terms = x if data.signal == "linear" else np.tanh(2 * x) + np.abs(x) - np.sqrt(2 / np.pi)
-        noise = seeds.stream(seed, f"{name} noise").standard_normal(rows)
-        return x, data.intercept + terms @ weights + data.noise * noise
+    def population(self, experiment: Experiment) -> SyntheticData:
+        assert isinstance(experiment.data, SyntheticData)
+        return experiment.data
 
-    return Replicate(*part("train", data.train_rows), *part("held", data.held_out_rows), seed)
+    def defaults(self, experiment: Experiment) -> Defaults:
+        return Defaults("fresh", 16, 200, batch_size_for(self.population(experiment).train_rows))
+
+    def contents(self, experiment: Experiment) -> Iterator[str]:
+        yield from (experiment.data.model_dump_json(), str(experiment.seed))
+
+    def replicate(self, experiment: ResolvedExperiment, draw: Draw, task: Task) -> Replicate:
+        """Each part has its own streams, so a sweep over rows keeps its held-out rows."""
+        data, seed = self.population(experiment), draw.seed(experiment.seed)
+        weights = true_weights(data)
+
+        def part(name: str, rows: int) -> tuple[np.ndarray, np.ndarray]:
+            z = seeds.stream(seed, f"{name} rows").standard_normal((rows, data.features))
+            x = terms = correlated(z, data.correlation)
+            if data.signal == "nonlinear":
+                terms = np.tanh(2 * x) + np.abs(x) - np.sqrt(2 / np.pi)
+            noise = seeds.stream(seed, f"{name} noise").standard_normal(rows)
+            return x, data.intercept + terms @ weights + data.noise * noise
+
+        train, held = part("train", data.train_rows), part("held", data.held_out_rows)
+        return Replicate(*train, *held, seed, task)

@@ -1,36 +1,40 @@
-"""Takes requests to train, and returns their outcomes, whatever runs them."""
+"""Takes requests to fit, and returns their outcomes, whatever runs them."""
 
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
 
 from study.engine.executors import Pool
-from study.engine.requests import Request, cut
+from study.engine.fitters import fitter_for
+from study.engine.requests import Request
 from study.engine.resources import Resources
 from study.training.outcome import Outcome, joined
 
 
-def _fit_all(resources: Resources, requests: Sequence[Request]) -> list[Outcome]:
-    from study.engine.fitting import fit_all  # only the process that trains imports torch
-
-    return fit_all(resources, requests)
+def _fit(resources: Resources, requests: Sequence[Request]) -> list[Outcome]:
+    return fitter_for(requests[0].experiment).load()(resources, requests)
 
 
-@dataclass(frozen=True)
 class Engine:
-    pool: Pool
-    advance: Callable[[int], None] = lambda work: None
+    def __init__(
+        self,
+        pool: Pool,
+        advance: Callable[[int], None] = lambda work: None,
+        at_once: int | None = None,
+    ) -> None:
+        """`advance` is told of finished work. `at_once` limits the tasks that hold memory."""
+        self.pool, self.advance = pool, advance
+        self._places = threading.Semaphore(at_once or 2**31)
 
     def submit(self, requests: Sequence[Request]) -> Callable[[], list[Outcome]]:
         """Starts the work. The function returned waits for it."""
-        grids = [cut(request) for request in requests]
+        grids = [fitter_for(request.experiment).cut(request) for request in requests]
         tasks: dict[object, list[Request]] = defaultdict(list)
         for piece in (piece for grid in grids for row in grid for piece in row):
-            shares = piece.experiment.training.exact
-            tasks[(piece.experiment.model_dump_json(), piece.draws) if shares else id(piece)] += [
-                piece
-            ]
+            shares = fitter_for(piece.experiment).converges
+            key = (piece.experiment.model_dump_json(), piece.draws) if shares else id(piece)
+            tasks[key].append(piece)
         futures = [self._start(pieces) for pieces in tasks.values()]
 
         def wait() -> list[Outcome]:
@@ -46,10 +50,16 @@ class Engine:
 
         return wait
 
-    def train(self, requests: Sequence[Request]) -> list[Outcome]:
+    def fit(self, requests: Sequence[Request]) -> list[Outcome]:
         return self.submit(requests)()
 
     def _start(self, pieces: list[Request]) -> Future[list[Outcome]]:
-        future = self.pool.call(_fit_all, pieces)
-        future.add_done_callback(lambda _: self.advance(sum(piece.work for piece in pieces)))
+        def finished(_: object) -> None:
+            self._places.release()
+            fits = sum(len(piece.settings) * len(piece.draws) for piece in pieces)
+            self.advance(fits * fitter_for(pieces[0].experiment).work)
+
+        self._places.acquire()
+        future = self.pool.call(_fit, pieces)
+        future.add_done_callback(finished)
         return future

@@ -1,21 +1,19 @@
-"""What a study needs besides its settings: the user's rows and code. Each worker gets them once."""
-
-from __future__ import annotations
+"""What a study needs besides its settings: the data and the user's code."""
 
 import pickle
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from study.config.data import SyntheticData
 from study.config.experiment import Experiment
-from study.data import synthetic
+from study.config.resolved import ResolvedExperiment
 from study.data.replicate import Draw, Replicate
+from study.data.source import Source
+from study.data.synthetic import SyntheticSource
 from study.errors import BadInput
+from study.tasks import task_for
 from study.usercode.code import Function, UserCode
 from study.usercode.loading import load
-
-if TYPE_CHECKING:
-    from study.data.tables.table import Table
 
 
 @dataclass(frozen=True)
@@ -31,28 +29,38 @@ class Supplied:
 
 @dataclass(frozen=True)
 class Resources:
-    table: Table | None = None
+    """Each worker is sent them once."""
+
+    source: Source
     code: UserCode | None = None
 
-    def replicate(self, experiment: Experiment, draw: Draw) -> Replicate:
-        if isinstance(experiment.data, SyntheticData):
-            return synthetic.draw(experiment.data, draw.seed(experiment.seed))
-        from study.data.folds import fold  # scikit-learn is slow to import
-
-        assert self.table is not None
-        return fold(self.table, experiment, draw)
+    def replicate(self, experiment: ResolvedExperiment, draw: Draw) -> Replicate:
+        classes, loss = len(self.source.labels), self.code.loss if self.code else None
+        task = task_for(experiment.data.task, classes, experiment.model.loss, loss)
+        return self.source.replicate(experiment, draw, task)
 
 
 def gather(experiment: Experiment, supplied: Supplied) -> Resources:
-    table, model = None, experiment.model
-    if not isinstance(experiment.data, SyntheticData):
-        from study.data.supplied import rows_for
+    return Resources(_source(experiment, supplied), _code(experiment, supplied))
 
-        table = rows_for(experiment, supplied.data, supplied.validation, supplied.test)
-    elif any(part is not None for part in (supplied.data, supplied.validation, supplied.test)):
-        raise BadInput("This study draws synthetic data, so it takes no rows.")
+
+def _source(experiment: Experiment, supplied: Supplied) -> Source:
+    parts = supplied.data, supplied.validation, supplied.test
+    if isinstance(experiment.data, SyntheticData):
+        if any(part is not None for part in parts):
+            raise BadInput("This study draws synthetic data, so it takes no rows.")
+        return SyntheticSource()
+    # pandas and scikit-learn are slow to import.
+    from study.data.fixed import FixedSource
+    from study.data.supplied import rows_for
+
+    return FixedSource(rows_for(experiment, *parts))
+
+
+def _code(experiment: Experiment, supplied: Supplied) -> UserCode | None:
+    model = experiment.model
     if model.kind != "custom":
-        return Resources(table)
+        return None
     if model.factory is None:
         raise BadInput("model.kind: custom needs model.factory, as in my_models.py:build.")
     factory = supplied.model or load("model.factory", model.factory)
@@ -61,4 +69,4 @@ def gather(experiment: Experiment, supplied: Supplied) -> Resources:
         pickle.dumps(code := UserCode(factory, loss))
     except (pickle.PicklingError, TypeError) as error:
         raise BadInput(f"The model's code cannot be sent to workers: {error}") from error
-    return Resources(table, code)
+    return code

@@ -10,9 +10,12 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel
 
-from study.config.experiment import Experiment
+from study.config.experiment import SchemeName
+from study.config.resolved import ResolvedExperiment
 from study.records.description import Description
-from study.regularizers import Axis, Setting
+from study.regularizers.base import Axis, Setting
+from study.tasks import task_for
+from study.tasks.base import Task
 
 FORMAT = 1
 
@@ -32,7 +35,7 @@ class Manifest(BaseModel):
     """All that a rerun needs. It is stored before the first trial."""
 
     format: int = FORMAT
-    experiment: Experiment  # resolved: nothing is left to a default
+    experiment: ResolvedExperiment
     provenance: Provenance
     description: Description | None  # None for synthetic data
 
@@ -197,9 +200,7 @@ class ArmResult(BaseModel):
 class Design(BaseModel):
     """How the scores were obtained."""
 
-    # fresh: new synthetic draws. test_set: rows set aside, with seeds as replicates.
-    # nested: outer folds, with the search run again inside each.
-    scheme: Literal["fresh", "test_set", "nested"]
+    scheme: SchemeName
     folds: Literal["random", "stratified", "grouped", "forward"] | None  # None for synthetic data
     own_validation: bool
     own_test: bool
@@ -219,7 +220,7 @@ class Comparison(BaseModel):
     """The arms side by side, for one value of a sweep or for the whole study."""
 
     value: int | float | str | None  # of the varied setting
-    experiment: Experiment
+    experiment: ResolvedExperiment
     design: Design
     arms: dict[str, ArmResult]  # the control first
     # Where they apply: mean_predictor; zero_init (no regularization, zero start);
@@ -231,6 +232,10 @@ class Comparison(BaseModel):
     featured: str  # the same among the regularized arms, if there is one
     overall: Estimate  # the test loss of choosing the arm too by validation
     overall_against_mean: Change | None
+
+    @property
+    def task(self) -> Task:
+        return task_for(self.experiment.data.task, self.design.classes, self.experiment.model.loss)
 
 
 class Record(Manifest):

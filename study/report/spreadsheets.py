@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from study.records import ArmResult, Estimate, Record
-from study.regularizers import CONTROL, Setting
-from study.report.wording import COUNTED
+from study.regularizers import strength_named
+from study.regularizers.base import Setting
 
 Row = Mapping[str, float | str | None]
 
@@ -39,7 +39,7 @@ def _trials(record: Record) -> Iterator[Row]:
                 "trial": trial.number,
                 "state": trial.state,
                 **strengths,
-                **_setting(name, trial.setting),
+                **_setting(record.experiment.regularizer(name).implied | trial.setting),
                 "train_loss": trial.train_loss,
                 "val_loss": trial.val_loss,
                 "gap": trial.gap,
@@ -65,7 +65,7 @@ def _sweep(record: Record) -> Iterator[Row]:
                 "value": _whole(comparison.value),
                 "arm": name,
                 **_scores(arm),
-                **_setting(name, arm.score.params),
+                **_setting(arm.score.params),
             }
 
 
@@ -88,9 +88,8 @@ def _estimate(name: str, estimate: Estimate | None) -> Row:
     return dict(zip((name, f"{name}_low", f"{name}_high"), values, strict=True))
 
 
-def _setting(arm: str, params: Setting) -> Row:
-    values = {key: _whole(value) if key in COUNTED else value for key, value in params.items()}
-    return {**values, "lambda": 0} if arm == CONTROL else values
+def _setting(setting: Setting) -> Row:
+    return {k: _whole(value) if strength_named(k).whole else value for k, value in setting.items()}
 
 
 def _whole(value: float | str | None) -> float | str | None:

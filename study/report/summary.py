@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from study.records import FORMAT, ArmResult, Change, Record, Score
-from study.report.wording import COUNTED
+from study.regularizers import strength_named
 
 
 def summary(record: Record) -> dict[str, Any]:
@@ -27,7 +27,7 @@ def summary(record: Record) -> dict[str, Any]:
 
 def _score(score: Score) -> dict[str, Any]:
     params = {
-        key: round(value) if key in COUNTED and math.isfinite(value) else value
+        key: round(value) if strength_named(key).whole and math.isfinite(value) else value
         for key, value in score.params.items()
     }
     left_out = {"params", "curves"} if score.risk else {"params", "curves", "risk"}

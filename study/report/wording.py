@@ -5,11 +5,10 @@ import re
 from collections.abc import Iterable
 
 from study.records import Comparison, Estimate
-from study.regularizers import REGULARIZERS, Setting
+from study.regularizers import REGULARIZERS, strength_named
+from study.regularizers.base import Setting
 
 ABSENT = "–"
-COUNTED = ("k", "stop_epoch")  # the settings that are whole numbers
-SYMBOLS = {"lambda": "λ", "radius": "C", "l1_ratio": "L1 ratio", "stop_epoch": "last epoch"}
 EFFECTS = {"helps": "helps", "no_clear_effect": "has no clear effect", "hurts": "hurts"}
 VERDICTS = {"helps": "helps", "no_clear_effect": "no clear effect", "hurts": "hurts"}
 
@@ -79,16 +78,14 @@ def compared(loss: float, baseline: float) -> str:
 
 
 def symbol(key: str) -> str:
-    return SYMBOLS.get(key, key)
+    return strength_named(key).symbol or key
 
 
 def setting(params: Setting) -> str:
     """Such as "λ = 3, lr = 0.003": the strengths first, and the learning rate last."""
-    keys = sorted(params, key=lambda key: (key == "lr", key != "lambda"))
-    return ", ".join(
-        f"{symbol(key)} = {f'{params[key]:,.0f}' if key in COUNTED else number(params[key])}"
-        for key in keys
-    )
+    written = {k: f"{v:,.0f}" if strength_named(k).whole else number(v) for k, v in params.items()}
+    keys = sorted(params, key=lambda key: key == "lr")
+    return ", ".join(f"{symbol(key)} = {written[key]}" for key in keys)
 
 
 def label(arm: str) -> str:
@@ -103,7 +100,7 @@ def title(arm: str) -> str:
 
 def baseline(comparison: Comparison) -> str:
     """The model that ignores the features."""
-    return "predicting the class prior" if comparison.design.classes else "predicting the mean"
+    return comparison.task.baseline or "a constant prediction"
 
 
 def swept(value: float | str | None) -> str:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from study.comparison.compare import work
 from study.comparison.plan import plan
 from study.config.experiment import Experiment
-from study.config.loading import cases
+from study.config.loading import sweep_points
 from study.engine.engine import Engine
 from study.engine.executors import Pool
 from study.engine.resources import Resources
@@ -41,7 +41,7 @@ def execute(
     if table is not None:
         display.describe(table.description)
     experiment = resolve(experiment, resources)
-    plans = [plan(case, resources) for case in cases(experiment)]
+    plans = [plan(case, resources) for case in sweep_points(experiment)]
     if earlier is None:
         manifest = Manifest(
             experiment=experiment,

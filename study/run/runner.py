@@ -9,7 +9,7 @@ from pathlib import Path
 
 from study.comparison.compare import FinalFit, compare
 from study.comparison.plan import Plan
-from study.config.sweeps import lead_case, varied_values
+from study.config.sweeps import lead_point, sweep_values
 from study.engine.engine import Engine
 from study.engine.requests import member_work
 from study.engine.resources import Resources
@@ -39,7 +39,7 @@ class Study:
     def run_all(self, replay: Record | None = None) -> Record:
         """With `replay`, that record's settings are trained again, in place of a search."""
         comparisons, fits = [], []
-        values, lead = varied_values(self.manifest.experiment), lead_case(self.manifest.experiment)
+        values, lead = sweep_values(self.manifest.experiment), lead_point(self.manifest.experiment)
         for case, (plan, value) in enumerate(zip(self.plans, values, strict=True)):
             searches = {arm: Search(candidate) for arm, candidate in plan.arms.items()}
             if replay is not None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.stats import qmc
 
-from study.regularizers import Axis, Setting
+from study.regularizers.base import Axis, Setting
 from study.search.ranges import Space
 
 _DISCRETE_POINTS = 2**12
@@ -60,25 +60,29 @@ def grid(space: Space, count: int) -> list[Setting]:
     )
 
 
-def opening(space: Space, count: int, seed: int, lean: float, steps: int | None) -> list[Setting]:
+def opening(
+    space: Space, count: int, seed: int, rate_exponent: float, decay: tuple[str, int] | None
+) -> list[Setting]:
     """A regularized arm's first trials: one in four from anywhere, the others from likely places.
 
-    A regularized fit is best when it converges, so their rates lean to the top of the range, as
-    share^lean. Decay acts through rate × λ × steps, so given `steps` that product is 1 to 100
-    in two of three. The third keeps the whole range, for data that wants little decay.
+    A regularized fit is best when it converges. So a rate's place in its range is raised to
+    `rate_exponent`, which below 1 favours fast rates. `decay` names a weight decay's strength and
+    counts the steps. Decay acts through rate × λ × steps, so that product is set between 1 and 100
+    in two likely trials of three. The third keeps the whole range, for data that wants little.
     """
     axes, anywhere = list(free(space)), iter(quasi_random(space, count, seed))
     if "lr" not in axes:
         return list(anywhere)
     shares = qmc.Sobol(len(axes), rng=seed + 1).random_base2((count - 1).bit_length())
-    shares[:, axes.index("lr")] **= lean
+    shares[:, axes.index("lr")] **= rate_exponent
     likely = _settings(space, shares)
-    if steps is not None and "lambda" in axes:
-        for number, share in enumerate(shares[:, axes.index("lambda")].tolist()):
+    if decay is not None and decay[0] in axes:
+        name, steps = decay
+        for number, share in enumerate(shares[:, axes.index(name)].tolist()):
             setting = likely[number]
             strength = 100**share / (setting["lr"] * steps)
-            if number % 3 and space["lambda"].low <= strength <= space["lambda"].high:
-                setting["lambda"] = strength
+            if number % 3 and space[name].low <= strength <= space[name].high:
+                setting[name] = strength
     guesses = iter(likely)
     return [next(guesses if number % 4 else anywhere) for number in range(count)]
 

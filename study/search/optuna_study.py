@@ -14,11 +14,11 @@ from pathlib import Path
 import numpy as np
 import optuna
 from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
-from optuna.storages.journal import JournalFileBackend, JournalStorage
+from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, JournalStorage
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from study.records import Trial
-from study.regularizers import Axis, Setting
+from study.regularizers.base import Axis, Setting
 from study.search.designs import around, free, random_settings
 from study.search.ranges import Space
 
@@ -144,7 +144,9 @@ def importance(space: Space, trials: Sequence[Trial]) -> dict[str, float]:
 
 def export(searches: Mapping[str, tuple[Space, Sequence[Trial]]], journal: Path) -> None:
     """Writes one Optuna study for each name. A diverged trial has the value infinity."""
-    storage = JournalStorage(JournalFileBackend(str(journal.resolve())))
+    path = str(journal.resolve())
+    # The default lock is a symbolic link, which Windows refuses.
+    storage = JournalStorage(JournalFileBackend(path, JournalFileOpenLock(path)))
     with _quiet():
         for name, (space, trials) in searches.items():
             values = [math.inf if t.val_loss is None else t.val_loss for t in trials]

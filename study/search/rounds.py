@@ -7,63 +7,46 @@ from functools import cached_property
 import numpy as np
 
 from study import seeds
-from study.config.experiment import Experiment
-from study.data.replicate import Draw, draws
+from study.data.replicate import draws
 from study.engine.engine import Engine
-from study.engine.requests import Depth, Request, Size, even_chunks
+from study.engine.fitters import fitter_for
+from study.engine.requests import Request
 from study.records import Round, Trial
-from study.regularizers import REGULARIZERS, Setting
+from study.regularizers.base import Setting
 from study.search import designs, optuna_study
-from study.search.ranges import Space
-from study.training.outcome import HELD_OUT, L1_NORM, NONZEROS, NORM, TRAIN, Outcome, checkpoints
+from study.search.arms import Arm
+from study.training.models import model_for
+from study.training.outcome import HELD_OUT, L1_NORM, NONZEROS, NORM, TRAIN, Outcome
 
 START_TRIALS = 8  # at least this many are quasi-random before a sampler takes over
 EXACT_ROUNDS_AT_ONCE = 16
 PRUNING_HISTORY = 64
 
 
-@dataclass(frozen=True)
-class Candidate:
-    """An arm or a reference: how it is fitted, and what may be tuned."""
-
-    experiment: Experiment
-    size: Size
-    arm: str
-    space: Space
-    steps: int = 0  # of gradient descent, in one fit of the search
-
-    def request(
-        self, settings: Sequence[Setting], replicates: Sequence[Draw], detail: Depth = "none"
-    ) -> Request:
-        return Request(
-            self.experiment, self.size, self.arm, tuple(settings), tuple(replicates), detail
-        )
-
-
-@dataclass
+@dataclass(eq=False)
 class Search:
-    candidate: Candidate
+    arm: Arm
     outer: int | None = None  # the confirmation fold that it runs inside
     replay: list[Setting] | None = None  # settings to train again, in place of a search
     trials: list[Trial] = field(default_factory=list)
     _complete_curves: list[np.ndarray] = field(default_factory=list)
 
     def _seed(self, *index: int) -> int:
-        purpose = f"sampler {self.candidate.arm} {self.outer}"
-        return seeds.derived(self.candidate.experiment.seed, purpose, *index)
+        purpose = f"sampler {self.arm.name} {self.outer}"
+        return seeds.derived(self.arm.experiment.seed, purpose, *index)
 
     @cached_property
     def _adaptive(self) -> bool:
-        sampler, space = self.candidate.experiment.search.sampler, self.candidate.space
+        sampler, space = self.arm.experiment.search.sampler, self.arm.space
         return self.replay is None and sampler in ("tpe", "gp") and bool(designs.free(space))
 
     def _whole_rounds(self, trials: int) -> int:
-        size = self.candidate.experiment.search.round_size
+        size = self.arm.experiment.search.round_size
         return -(-trials // size) * size
 
     @cached_property
     def _laid_out(self) -> list[Setting]:
-        search, space = self.candidate.experiment.search, self.candidate.space
+        search, space = self.arm.experiment.search, self.arm.space
         if self.replay is not None:
             return self.replay
         if search.sampler == "grid":
@@ -71,45 +54,56 @@ class Search:
         if not self._adaptive:
             return designs.quasi_random(space, self._whole_rounds(search.trials), self._seed())
         count = self._whole_rounds(min(START_TRIALS, search.trials))
-        if (regularizer := REGULARIZERS[self.candidate.arm]).strength is None:
+        if (strength := self.arm.regularizer.strength) is None:
             return designs.quasi_random(space, count, self._seed())
         # Only a built-in model's range is known to end near its fastest stable rate.
-        lean = 1.0 if self.candidate.experiment.model.kind == "custom" else 0.35
-        steps = self.candidate.steps if regularizer.only_decays else None
-        return designs.opening(space, count, self._seed(), lean, steps)
+        rate_exponent = 0.35 if model_for(self.arm.experiment).built_in else 1.0
+        decay = (strength, self.arm.steps) if self.arm.regularizer.is_l2 else None
+        return designs.opening(space, count, self._seed(), rate_exponent, decay)
 
     @property
     def total(self) -> int:
-        wanted = self._whole_rounds(self.candidate.experiment.search.trials)
+        wanted = self._whole_rounds(self.arm.experiment.search.trials)
         return wanted if self._adaptive else len(self._laid_out)
+
+    @property
+    def _round_size(self) -> int:
+        """Exact solutions inside an outer fold are not shown, so they are solved as one path."""
+        size, done = self.arm.experiment.search.round_size, len(self.trials)
+        if done >= len(self._laid_out):
+            return size if done < self.total else 0
+        if self.arm.fitter.converges and self.outer is not None:
+            size *= EXACT_ROUNDS_AT_ONCE
+        return min(size, len(self._laid_out) - done)
+
+    def is_next(self, stored: Round) -> bool:
+        """Whether a stored round is the one that this search would run now."""
+        return (stored.trials[0].number, len(stored.trials)) == (len(self.trials), self._round_size)
 
     def ask(self) -> list[Request]:
         """The next round; for exact solutions the next few, which share their decompositions."""
-        candidate, done = self.candidate, len(self.trials)
-        experiment, size = candidate.experiment, candidate.experiment.search.round_size
-        if done >= self.total:
+        arm, search, done = self.arm, self.arm.experiment.search, len(self.trials)
+        if not (size := self._round_size):
             return []
         if done >= len(self._laid_out):
-            sampler = experiment.search.sampler
-            settings = optuna_study.propose(
-                candidate.space, sampler, self.trials, size, self._seed(done)
-            )
+            seed = self._seed(done)
+            settings = optuna_study.propose(arm.space, search.sampler, self.trials, size, seed)
         else:
-            rounds = EXACT_ROUNDS_AT_ONCE if experiment.training.exact else 1
-            settings = self._laid_out[done : done + rounds * size]
-        batches = [tuple(settings[at : at + size]) for at in range(0, len(settings), size)]
-        if experiment.training.exact and self.outer is not None:  # never stored, so never resumed
-            batches = even_chunks(settings, len(settings))
-        replicates = draws("search", experiment.search.replicates, self.outer)
-        pruner = None
-        if experiment.search.prune and self._complete_curves:
-            epochs = checkpoints(experiment.training.epochs)
-            pruner = optuna_study.Pruner(epochs, self._complete_curves[-PRUNING_HISTORY:])
-        return [replace(candidate.request(batch, replicates), pruner=pruner) for batch in batches]
+            rounds = EXACT_ROUNDS_AT_ONCE if arm.fitter.converges else 1
+            settings = self._laid_out[done : done + rounds * search.round_size]
+        replicates, pruner = draws("search", search.replicates, self.outer), None
+        if search.prune and self._complete_curves:
+            pruner = optuna_study.Pruner(
+                arm.fitter.epochs, self._complete_curves[-PRUNING_HISTORY:]
+            )
+        return [
+            replace(arm.request(settings[at : at + size], replicates), pruner=pruner)
+            for at in range(0, len(settings), size)
+        ]
 
     def tell(self, finished: Round) -> None:
         self.trials += finished.trials
-        if self.candidate.experiment.search.prune:
+        if self.arm.experiment.search.prune:
             complete = [trial.state == "complete" for trial in finished.trials]
             self._complete_curves += list(finished.first_curves[complete])
 
@@ -132,7 +126,7 @@ def _scored(request: Request, outcome: Outcome, first_number: int) -> Round:
                 float(final[:, HELD_OUT].std(ddof=1) / count**0.5) if count > 1 else None
             )
         trials.append(trial)
-    epochs = np.array(checkpoints(request.experiment.training.epochs))[: outcome.curves.shape[2]]
+    epochs = np.array(fitter_for(request.experiment).epochs)
     exploded = (
         ~(outcome.curves[..., TRAIN] <= outcome.ceiling[..., None]) & outcome.diverged[..., None]
     )
@@ -146,7 +140,7 @@ def _scored(request: Request, outcome: Outcome, first_number: int) -> Round:
 def run(
     engine: Engine,
     searches: Sequence[Search],
-    keep: Callable[[Round], None] = lambda _: None,
+    keep: Callable[[Search, Round], None] = lambda search, finished: None,
     meanwhile: Callable[[], None] = lambda: None,
 ) -> None:
     """Runs searches side by side to their ends.
@@ -160,5 +154,5 @@ def run(
         for (search, request), outcome in zip(asked, wait(), strict=True):
             finished = _scored(request, outcome, len(search.trials))
             search.tell(finished)
-            keep(finished)
+            keep(search, finished)
     meanwhile()

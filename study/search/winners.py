@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from study.errors import BadInput
 from study.records import Trial
-from study.regularizers import REGULARIZERS
+from study.regularizers.base import Regularizer
 from study.search.ranges import Space
 
 # Shares of the best validation loss.
@@ -27,8 +27,8 @@ def winner(space: Space, trials: Sequence[Trial]) -> Trial:
     """The lowest validation loss, with near-ties broken away from instability.
 
     A rate that barely survived the search's replicates blows up on some fresh ones. So among
-    near-ties the best at under half the unstable rate wins, or else the slowest. If that is still
-    close to a rate that diverged, a little more loss is paid to get away from it.
+    near-ties the best at under half the unstable rate wins, or else the slowest. If that trial's
+    rate is still close to one that diverged, a slower trial wins, if its loss is within 2%.
     """
     if not (ranked := _ranked(trials)):
         raise BadInput(_all_diverged(trials))
@@ -62,10 +62,10 @@ def _all_diverged(trials: Sequence[Trial]) -> str:
     )
 
 
-def cautious(trials: Sequence[Trial]) -> Trial | None:
+def cautious(regularizer: Regularizer, trials: Sequence[Trial]) -> Trial | None:
     """The strongest setting within one standard error of the best."""
     ranked = _ranked(trials)
-    best, regularizer = ranked[0], REGULARIZERS[ranked[0].arm]
+    best = ranked[0]
     if (name := regularizer.strength) is None or best.val_error is None:
         return None
     close = [trial for trial in ranked if loss(trial) <= loss(best) + best.val_error]

@@ -6,21 +6,20 @@ imported on first use, since ridge needs neither.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from study.regularizers import REGULARIZERS
 from study.solvers.design import DesignMatrix
 from study.solvers.evidence import Evidence, maximize_evidence
 from study.solvers.ridge import degrees_of_freedom, ridge
-from study.solvers.subset import Subsets, subset_is_exact
+from study.solvers.subset import Subsets
 
 if TYPE_CHECKING:
     from study.solvers.logistic import Logistic
-
-__all__ = ["SOLVERS", "Evidence", "Problem", "subset_is_exact"]
 
 Settings = Sequence[Mapping[str, float]]
 
@@ -45,7 +44,13 @@ class Problem:
         There is one output for regression and for two classes (the logit of class 1), else one a
         class. Where several unpenalized fits are equally good, that of minimum norm is given.
         """
-        fits = SOLVERS[arm](self, settings)
+        form = REGULARIZERS[arm].exact
+        if form and form.penalty:
+            fits = self._penalized_fits([form.penalty(setting) for setting in settings])
+        elif form and form.subset:
+            fits = self._subset_fits([form.subset(setting) for setting in settings])
+        else:
+            raise ValueError(f"The arm '{arm}' has no exact solution.")
         free = self._design.free.shape[1]
         return self._design.restore(fits[..., :free], fits[..., free:])
 
@@ -108,14 +113,3 @@ class Problem:
         from study.solvers.logistic import Logistic
 
         return Logistic(self._design, self._y, self._classes)
-
-
-SOLVERS: dict[str, Callable[[Problem, Settings], np.ndarray]] = {
-    "none": lambda problem, settings: problem._penalized_fits([(0, 0) for _ in settings]),
-    "l2": lambda problem, settings: problem._penalized_fits([(s["lambda"], 0) for s in settings]),
-    "l1": lambda problem, settings: problem._penalized_fits([(s["lambda"], 1) for s in settings]),
-    "elastic_net": lambda problem, settings: problem._penalized_fits(
-        [(s["lambda"], s["l1_ratio"]) for s in settings]
-    ),
-    "l0": lambda problem, settings: problem._subset_fits([s["k"] for s in settings]),
-}

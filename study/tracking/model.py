@@ -20,7 +20,7 @@ from study.config.data import SyntheticData
 from study.config.experiment import Experiment
 from study.data.tables import encoding
 from study.data.tables.table import Table
-from study.regularizers import Setting
+from study.regularizers.base import Setting
 from study.tracking.client import client_for
 from study.tracking.parent import StudyRun
 from study.tracking.trials import Parent

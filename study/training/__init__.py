@@ -1,1 +1,1 @@
-"""Models, losses, update rules and the cohort loop."""
+"""The models, and the loops that train them."""

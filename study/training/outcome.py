@@ -23,13 +23,14 @@ def checkpoints(epochs: int) -> list[int]:
 
 @dataclass
 class Fitted:
-    """A closer look at one member."""
+    """One fitted model, and what was measured of it besides its losses."""
 
-    encoder: Encoder | None
-    y_shift: float
-    y_scale: float
+    encoder: Encoder | None = None
+    y_shift: float = 0.0
+    y_scale: float = 1.0
     weights: np.ndarray | None = None  # of a linear model: [output, feature], the bias last
     module: bytes | None = None  # of a network fitted on all rows, pickled
+    selected: list[str] = field(default_factory=list)  # the features with a non-zero weight
     quality: dict[str, float] = field(default_factory=dict)
     risk: Risk | None = None
     # On a fixed test set, for training and for held-out rows: each block's (loss, rows).
@@ -44,7 +45,7 @@ class Outcome:
     final: np.ndarray  # [..., TRAIN | HELD_OUT | NORM | L1_NORM | NONZEROS]
     ceiling: np.ndarray  # the training loss that marks divergence
     pruned_at: np.ndarray  # an epoch, or 0
-    details: np.ndarray  # of Fitted, or None
+    fitted: np.ndarray  # of Fitted, or None
 
     @property
     def diverged(self) -> np.ndarray:

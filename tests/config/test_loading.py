@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from study.config.experiment import Experiment, changed
-from study.config.loading import _keys, assignment, cases, load
-from study.config.sweeps import lead_case, varied_values
+from study.config.loading import _keys, assignment, load, sweep_points
+from study.config.sweeps import lead_point, sweep_values
 from study.errors import BadInput
 
 
@@ -96,8 +96,8 @@ def test_bad_files_are_named(tmp_path, content, message):
 
 def test_a_sweep_over_widths():
     sweep = with_("model.kind=mlp", "vary={setting: model.widths, values: [[8, 8], [64, 64]]}")
-    assert [case.model.widths for case in cases(sweep)] == [(8, 8), (64, 64)]
-    assert (varied_values(sweep), lead_case(sweep)) == ([8, 64], 1)
+    assert [point.model.widths for point in sweep_points(sweep)] == [(8, 8), (64, 64)]
+    assert (sweep_values(sweep), lead_point(sweep)) == ([8, 64], 1)
 
 
 KEYS = st.sampled_from([*_keys(Experiment), "search.ranges.lambda", "search.arm_ranges.l2.lr"])

@@ -12,7 +12,6 @@ from study.comparison.plan import plan
 from study.data.replicate import draws
 from study.engine.engine import Engine
 from study.engine.executors import local_pool
-from study.engine.requests import cut
 from study.regularizers import REGULARIZERS
 from study.search.designs import random_settings
 from tests.faults import SETTINGS, files, rounds_stored, started
@@ -45,11 +44,9 @@ def test_outcomes_do_not_depend_on_the_workers(
         "training.batch_size": 8,
     }
     experiment, resources, inline = prepared(None, chosen, seed=seed, arms=f"{arm},l2")
-    candidate = plan(experiment, resources).arms[arm]
-    request = candidate.request(
-        random_settings(candidate.space, trials, seed), draws("search", replicates)
-    )
-    (alone,), (_, spread) = inline.train([request]), Engine(three_workers).train([request, request])
+    tuned = plan(experiment, resources).arms[arm]
+    request = tuned.request(random_settings(tuned.space, trials, seed), draws("search", replicates))
+    (alone,), (_, spread) = inline.fit([request]), Engine(three_workers).fit([request, request])
     assert alone.curves.shape[:2] == (trials, replicates)
     assert_array_equal(alone.curves, spread.curves)
     assert_array_equal(alone.final, spread.final)
@@ -57,9 +54,9 @@ def test_outcomes_do_not_depend_on_the_workers(
 
 def test_a_large_request_is_cut_into_cohorts_that_cover_it_once():
     experiment, resources, _ = prepared(None, {"model.kind": "mlp"})
-    candidate = plan(experiment, resources).arms["l2"]
-    request = candidate.request(random_settings(candidate.space, 40, 0), draws("search", 5))
-    grid = cut(request)
+    tuned = plan(experiment, resources).arms["l2"]
+    request = tuned.request(random_settings(tuned.space, 40, 0), draws("search", 5))
+    grid = tuned.fitter.cut(request)
     assert len(grid) > 1 and len(grid[0]) > 1
     assert sum((row[0].settings for row in grid), ()) == request.settings
     assert sum((piece.draws for piece in grid[0]), ()) == request.draws

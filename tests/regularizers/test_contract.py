@@ -8,7 +8,8 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import ElasticNet, Ridge
 
-from study.regularizers import CONTROL, REGULARIZERS, Scales
+from study.regularizers import CONTROL, REGULARIZERS
+from study.regularizers.base import Scales
 from study.solvers.exact import SOLVERS
 from tests.cohorts import as_module, cohort, flat, replicate, trained
 

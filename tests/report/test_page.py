@@ -5,7 +5,7 @@ import pytest
 from study.config.experiment import changed
 from study.records import Estimate
 from study.records.description import Column
-from study.regularizers import Axis
+from study.regularizers.base import Axis
 from study.report.findings.edges import edges
 from study.report.findings.trends import crossings
 from study.report.findings.verdict import sentences, verdict

@@ -6,7 +6,8 @@ import pytest
 from study.comparison.plan import plan
 from study.errors import BadInput
 from study.records import Trial
-from study.regularizers import Axis
+from study.regularizers import REGULARIZERS
+from study.regularizers.base import Axis
 from study.search import designs, optuna_study, rounds, winners
 from study.search.rounds import Search
 from tests.studies import prepared
@@ -18,7 +19,8 @@ SPACE = {"lambda": Axis(1e-3, 1e2), "lr": Axis(1e-4, 1e-2)}
 def searched(settings, arms=("l2",), kept=None):
     experiment, resources, engine = prepared(None, QUICK | settings)
     searches = [Search(plan(experiment, resources).arms[arm]) for arm in arms]
-    rounds.run(engine, searches, ([] if kept is None else kept).append)
+    kept = [] if kept is None else kept
+    rounds.run(engine, searches, lambda _, finished: kept.append(finished))
     return searches
 
 
@@ -84,7 +86,7 @@ def test_when_all_diverge_the_error_says_what_to_change():
     with pytest.raises(
         BadInput, match=r"All 16 trials of the arm 'l2' diverged.*search\.ranges\.lr="
     ):
-        winners.winner(search.candidate.space, search.trials)
+        winners.winner(search.arm.space, search.trials)
 
 
 def test_near_ties_are_broken_away_from_instability():
@@ -101,7 +103,7 @@ def test_near_ties_are_broken_away_from_instability():
 
 def test_the_cautious_trial_is_the_strongest_within_one_standard_error():
     trials = [trial(0, 1.0, val_error=0.1), trial(1, 1.09, strength=5), trial(2, 1.11, strength=9)]
-    assert winners.cautious(trials).number == 1
+    assert winners.cautious(REGULARIZERS["l2"], trials).number == 1
 
 
 def test_the_sampler_sees_a_bounded_history(monkeypatch):
@@ -130,6 +132,6 @@ def test_pruning_stops_hopeless_trials_and_looks_only_at_its_own_arm():
 
 def test_a_replay_trains_the_given_settings():
     (first,) = searched({"search.trials": 32})
-    again = replace(Search(first.candidate), replay=[t.setting for t in first.trials])
+    again = replace(Search(first.arm), replay=[t.setting for t in first.trials])
     rounds.run(prepared(None, QUICK)[2], [again])
     assert again.trials == first.trials

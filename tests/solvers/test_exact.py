@@ -10,7 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import ElasticNet, Ridge
 
 from study.regularizers import REGULARIZERS
-from study.solvers.exact import SOLVERS, Problem, subset_is_exact
+from study.solvers.exact import Problem
+from study.solvers.subset import subset_is_exact
 
 pytestmark = pytest.mark.filterwarnings("error")
 

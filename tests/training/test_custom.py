@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from torch import nn
 
 from study.errors import BadInput
-from study.training.models.custom import decayed
+from study.training.stacked.custom import decayed
 from tests.cohorts import cohort, flat, plain_loop, replicate, trained
 from tests.studies import prepared
 

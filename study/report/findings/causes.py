@@ -1,8 +1,10 @@
 """Why the loss changed, in sentences. Each is None where the record does not support it."""
 
+from study.engine.fitters import fitter_for
 from study.records import Comparison
 from study.regularizers import CONTROL
 from study.report.wording import capital, label, number, percent, relative
+from study.training.models import model_for
 
 # For each part of the risk: what it means that it fell, and that it rose.
 _MOVES = {
@@ -62,7 +64,7 @@ def stops_early(comparison: Comparison) -> str | None:
     Medians are compared, because near n = p the loss of least squares has no finite mean.
     """
     experiment, converged = comparison.experiment, comparison.references.get("least_squares")
-    if experiment.training.exact or experiment.model.kind != "linear":
+    if fitter_for(experiment).converges or not model_for(experiment).has_coefficients:
         return None
     if not converged or CONTROL not in comparison.arms:
         return None

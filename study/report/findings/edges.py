@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from study.records import ArmResult, Comparison, Record, Trial
-from study.regularizers import Axis
+from study.regularizers import strength_named
+from study.regularizers.base import Axis
 
 EDGE = 0.05  # the share of a range, at each end, that counts as its edge
 INSIDE = 0.15  # a trial this far from the edge that does as well shows the axis to be flat
@@ -83,13 +84,8 @@ def _widened(
     comparison: Comparison, key: str, axis: Axis, upper: bool
 ) -> tuple[float, float] | None:
     """The range, extended at one end, or None if that end is as far as the value can go."""
-    least, most = {
-        "k": (1, comparison.design.weights),
-        "stop_epoch": (1, comparison.experiment.training.epochs),
-        "rate": (0.01, 0.99),
-        # Beyond these, the elastic net is all but the L2 or the L1 arm.
-        "l1_ratio": (0.1, 0.9),
-    }.get(key, (0, math.inf))
+    epochs = comparison.experiment.training.epochs
+    least, most = strength_named(key).widest(comparison.design.weights, epochs)
     if upper:
         return (axis.low, min(most, 10 * axis.high)) if axis.high < most else None
     lower = axis.low // 10 if axis.step == 1 else axis.low / 10

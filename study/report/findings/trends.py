@@ -7,6 +7,7 @@ from itertools import pairwise
 from study.records import Comparison, Record
 from study.regularizers import CONTROL
 from study.report.wording import EFFECTS, capital, ends, label, listing, number, swept
+from study.training.models import model_for
 
 Curve = Sequence[tuple[float, float]]  # (the varied value, the test loss), by rising value
 
@@ -47,14 +48,17 @@ def peak(record: Record) -> str | None:
     value, top = max(control, key=lambda point: point[1])
     if not 0 < 2 * max(control[0][1], control[-1][1]) <= top:
         return None
-    case = dict(by_value(record))[value]
-    design, losses = case.design, [loss for _, loss in curve(record, name)]
-    square = case.experiment.model.kind == "linear" and abs(design.train_rows - design.weights) <= 1
+    point = dict(by_value(record))[value]
+    design, losses = point.design, [loss for _, loss in curve(record, name)]
+    square = (
+        model_for(point.experiment).has_coefficients
+        and abs(design.train_rows - design.weights) <= 1
+    )
     monotone = losses in (sorted(losses), sorted(losses, reverse=True))
     return (
         f"Without regularization the test loss peaks at {vary.setting} = {swept(value)}"
         f"{', where rows equal features' if square else ''} "
-        f"(median {number(case.arms[CONTROL].score.median_test_loss)})"
+        f"(median {number(point.arms[CONTROL].score.median_test_loss)})"
         f"{f'; with {label(name)} there is no peak' if monotone else ''}."
     )
 
@@ -111,8 +115,8 @@ def published_norms(record: Record) -> Iterator[tuple[Comparison, str, float]]:
 def agreement(record: Record) -> str | None:
     """How many of the published norms a replicate of this study could have given."""
     inside = [
-        case.arms[arm].score.norm_range[0] <= norm <= case.arms[arm].score.norm_range[1]
-        for case, arm, norm in published_norms(record)
+        point.arms[arm].score.norm_range[0] <= norm <= point.arms[arm].score.norm_range[1]
+        for point, arm, norm in published_norms(record)
     ]
     if not inside:
         return None

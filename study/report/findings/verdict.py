@@ -2,6 +2,8 @@
 
 import math
 
+from study.data.schemes import SCHEMES
+from study.engine.fitters import fitter_for
 from study.records import Change, Comparison, Record
 from study.regularizers import CONTROL
 from study.report.findings import causes, trends
@@ -81,7 +83,7 @@ def _effect(record: Record) -> str:
     where = f"with {vary.setting} = {swept(main.value)}, " if vary else ""
     params, change, after = arm.score.params, arm.against_control, arm.score.test_loss
     at = f"at {setting(params)} " if params else ""
-    if main.design.scheme == "nested" and searched(arm):
+    if SCHEMES[main.design.scheme].repeats_search and searched(arm):
         # Each outer fold chose its own setting, so the loss is not that of any one.
         at = f"tuned in each fold ({setting(params)} on all rows), "
     if change is None:
@@ -130,7 +132,7 @@ def _against_mean(comparison: Comparison) -> str | None:
 
 
 def _separable(comparison: Comparison) -> str:
-    stopped = "the solver" if comparison.experiment.training.exact else "training"
+    stopped = "the solver" if fitter_for(comparison.experiment).converges else "training"
     return (
         "The classes are separable, so no unpenalized fit exists, and the loss without "
         f"regularization depends on where {stopped} stopped."

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from study.data.schemes import SCHEMES
+from study.engine.fitters import fitter_for
 from study.records import ArmResult, Comparison, Record
 from study.regularizers import CONTROL
 from study.report.blocks import Block, Cell, Paragraph, TableBlock
@@ -35,12 +37,14 @@ def blocks(record: Record) -> Iterator[Block]:
     yield _scores(main)
     if any(arm.against_control for arm in main.arms.values()):
         yield _changes(main)
-    if len(main.arms) > 2 or (len(main.arms) > 1 and main.design.scheme == "nested"):
+    if len(main.arms) > 2 or (len(main.arms) > 1 and SCHEMES[main.design.scheme].repeats_search):
         yield _overall(main)
     yield from _heavy_tails(main)
     yield from _edges(record)
     yield from _diverged(record)
-    if "l0" in main.arms and main.experiment.training.exact and not main.design.exact_subset:
+    forms = [main.experiment.regularizer(name).exact for name in main.arms]
+    subsets = fitter_for(main.experiment).converges and any(f and f.subset for f in forms)
+    if subsets and not main.design.exact_subset:
         yield Paragraph(
             "There are too many subsets to try them all, so a better one may exist.",
             lead="The best subset is a heuristic's.",
@@ -72,12 +76,12 @@ def _scores(comparison: Comparison) -> TableBlock:
         )
     head = [*["Rank"] * ranked, "Arm", "Training loss", "Test loss", "Gap"]
     caption = (
-        f"The loss is {_loss(comparison)}, without the penalty, and the gap is test loss minus "
-        "training loss. The test data took no part in choosing a setting."
+        f"The loss is {comparison.task.loss_name}, without the penalty, and the gap is test loss "
+        "minus training loss. The test data took no part in choosing a setting."
     )
     if comparison.overall.low is not None:
         caption += " Ranges are 95% intervals."
-    if comparison.design.scheme == "nested" and any(searched(arm) for _, arm in arms):
+    if SCHEMES[comparison.design.scheme].repeats_search and any(searched(arm) for _, arm in arms):
         caption += " Each outer fold chose its own setting; the one shown was chosen on all rows."
     if ranked:
         caption += " An arm's rank is 1 plus the number of arms that are clearly better."
@@ -89,12 +93,6 @@ def _scores(comparison: Comparison) -> TableBlock:
 def _quality(key: str, value: float | None) -> str:
     """Good classifiers differ only in the later digits."""
     return f"{value:.4f}" if key in ("accuracy", "auc") and value is not None else number(value)
-
-
-def _loss(comparison: Comparison) -> str:
-    if comparison.experiment.model.loss:
-        return "the model's own"
-    return "the cross-entropy" if comparison.design.classes else "half the mean squared error"
 
 
 def _changes(comparison: Comparison) -> TableBlock:
@@ -122,7 +120,7 @@ def _changes(comparison: Comparison) -> TableBlock:
 
 
 def _overall(comparison: Comparison) -> Paragraph:
-    nested = comparison.design.scheme == "nested"
+    nested = SCHEMES[comparison.design.scheme].repeats_search
     return Paragraph(
         f"Validation picks {label(comparison.best)}. Choosing the arm is part of the search"
         f"{', and was repeated inside every outer fold' if nested else ''}, so the test loss to "

@@ -1,7 +1,8 @@
 """TableBlock cells and axes that several sections share."""
 
 from study.records import Change, Estimate
-from study.regularizers import Axis, Setting
+from study.regularizers import strength_named
+from study.regularizers.base import Axis, Setting
 from study.report.blocks import Cell
 from study.report.figures.charts import Scale, colour
 from study.report.wording import VERDICTS, ends, number, setting, signed, symbol, title
@@ -25,5 +26,4 @@ def verdict_cell(change: Change, size: str = "") -> Cell:
 
 
 def axis_scale(key: str, axis: Axis) -> Scale:
-    names = {"lr": "learning rate", "k": "k, the weights kept", "rate": "dropout rate"}
-    return Scale(names.get(key, symbol(key)), axis.log)
+    return Scale(strength_named(key).caption or symbol(key), axis.log)

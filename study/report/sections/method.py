@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import PureWindowsPath
 from typing import Any
 
+from study.config.loading import FILE_KEYS
+from study.data.schemes import SCHEMES
 from study.records import Comparison, Record
 from study.report.blocks import Block, Code, Fold, Paragraph, TableBlock
 from study.report.findings.edges import searched
@@ -23,8 +25,6 @@ FOLDS = {
     "grouped": " Splits keep each group's rows together.",
     "forward": " Splits run forward in time, so that no model sees the future.",
 }
-# A report gets passed on, and the sender's folders are no part of it.
-FILES = ("data.path", "data.validation", "data.test", "model.factory", "model.loss")
 
 
 def blocks(record: Record) -> Iterator[Block]:
@@ -48,13 +48,13 @@ def _method(comparison: Comparison) -> Iterator[Block]:
         yield Paragraph(
             f"Each arm has its own search, by Optuna's {SAMPLERS[search.sampler]}. Every trial "
             f"trains on {count(design.search_rows, 'row')} in the same "
-            f"{count(search.replicates or 1, 'replicate')}, so comparisons are paired. The winner "
+            f"{count(search.replicates, 'replicate')}, so comparisons are paired. The winner "
             f"has the lowest validation loss, or nearly so and further from instability.{own}",
             lead="Search.",
         )
     yield Paragraph(_confirmation(comparison) + FOLDS[design.folds], lead="Confirmation.")
     training = comparison.experiment.training
-    decoupled = " AdamW applies L2 as a separate decay instead." * (training.optimizer == "adamw")
+    decoupled = " AdamW applies L2 as a separate decay instead." * training.algorithm.decoupled
     yield Paragraph(
         "A penalized arm minimizes the mean loss plus λ·Ω(w), where Ω is ½‖w‖² for L2, ‖w‖₁ for "
         f"L1, and their mix by the L1 ratio for the elastic net.{decoupled} Biases are "
@@ -65,23 +65,12 @@ def _method(comparison: Comparison) -> Iterator[Block]:
 
 
 def _confirmation(comparison: Comparison) -> str:
-    design, replicates = comparison.design, comparison.experiment.confirm.replicates or 1
-    train, test = count(design.train_rows, "training row"), count(design.test_rows, "test row")
-    if design.scheme == "fresh":
-        return (
-            f"Each winner is trained anew on {count(replicates, 'fresh draw')} of {train}, and "
-            f"scored on {test} for each. All arms see the same draws."
-        )
-    if design.scheme == "test_set":
-        source = "that you supplied" if design.own_test else "that were set aside before the search"
-        return (
-            f"Each winner is refitted on {train}, in {count(replicates, 'replicate')}, and scored "
-            f"on {test} {source}. Intervals allow for the choice of test rows as well as for seeds."
-        )
-    return (
-        f"The search is run again inside each of {count(replicates, 'outer fold')} of about "
-        f"{train}, and its winner is scored on the fold's {test}. Intervals allow for the overlap "
-        "of the folds. The settings shown come from the search on all rows."
+    design, scheme = comparison.design, SCHEMES[comparison.design.scheme]
+    return scheme.method.format(
+        replicates=count(comparison.experiment.confirm.replicates, scheme.replicate),
+        train=count(design.train_rows, "training row"),
+        test=count(design.test_rows, "test row"),
+        origin="that you supplied" if design.own_test else "that were set aside before the search",
     )
 
 
@@ -91,7 +80,8 @@ def _flat(settings: Mapping[str, Any], prefix: str = "") -> Iterator[list[str]]:
         if isinstance(value, dict):
             yield from _flat(value, f"{key}.")
         elif isinstance(value, str):
+            # A report gets passed on, and the sender's folders are no part of it.
             # The Windows flavour splits at both kinds of slash.
-            yield [key, PureWindowsPath(value).name if key in FILES else value]
+            yield [key, PureWindowsPath(value).name if key in FILE_KEYS else value]
         elif value not in (None, []):
             yield [key, json.dumps(value, ensure_ascii=False)]

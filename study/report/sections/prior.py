@@ -17,7 +17,8 @@ def blocks(record: Record) -> Iterator[Block]:
     if not priors:
         return
     for name, prior in priors.items():
-        yield Paragraph(" ".join(_reading(name, main.arms[name].score.params["lambda"], prior)))
+        strength = sum(main.experiment.regularizer(name).coefficients(main.arms[name].score.params))
+        yield Paragraph(" ".join(_reading(name, strength, prior)))
     yield Chart(
         "prior",
         "The prior that each winning λ implies, over the weights that were learned. A fit is the "
@@ -46,7 +47,7 @@ def _reading(name: str, strength: float, prior: Prior) -> Iterator[str]:
                 else f"{number(float(f'{ratio:.2g}'))} times {side} than the search's choice."
             )
         )
-    elif name == "l2" and prior.noise is not None:
+    elif prior.family == "gaussian" and prior.noise is not None:
         yield "The evidence (marginal likelihood) has no clear peak here, so it picks no λ."
 
 

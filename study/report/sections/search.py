@@ -5,7 +5,7 @@ from itertools import accumulate
 from operator import attrgetter
 
 from study.records import ArmResult, Comparison, Record, Trial
-from study.regularizers import CONTROL, REGULARIZERS
+from study.regularizers import CONTROL
 from study.report.blocks import Block, Cell, Fold, Paragraph, TableBlock
 from study.report.figures.charts import (
     ALARM,
@@ -42,9 +42,9 @@ def blocks(record: Record) -> Iterator[Block]:
     )
     yield _overview(arms)
     if main.featured in arms:
-        yield _trials(main.featured, arms[main.featured])
+        yield _trials(main, main.featured)
     if others := [name for name in arms if name not in (main.featured, CONTROL)]:
-        yield Fold("The trials of the other arms", [_trials(name, arms[name]) for name in others])
+        yield Fold("The trials of the other arms", [_trials(main, name) for name in others])
     yield _progress(main, arms)
 
 
@@ -74,9 +74,10 @@ def _overview(arms: dict[str, ArmResult]) -> TableBlock:
     return TableBlock(head, rows, caption if weighed else "", words=2)
 
 
-def _trials(name: str, arm: ArmResult) -> Chart:
+def _trials(comparison: Comparison, name: str) -> Chart:
+    arm = comparison.arms[name]
     axes = searched(arm)
-    strength = REGULARIZERS[name].strength
+    strength = comparison.experiment.regularizer(name).strength
     key = strength if strength in axes else next(iter(axes))
     other = "lr" if key != "lr" and "lr" in axes else None
     x, winner = (

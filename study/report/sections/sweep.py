@@ -50,13 +50,13 @@ def _runs(record: Record) -> Iterator[Block]:
 def _norms(record: Record, varied: str) -> Iterator[Block]:
     rows: list[list[str | Cell]] = [
         [
-            swept(case.value),
-            arm_cell(name, case.arms[name].score.params),
-            estimate_cell(case.arms[name].score.weight_norm),
-            " to ".join(map(number, case.arms[name].score.norm_range)),
+            swept(point.value),
+            arm_cell(name, point.arms[name].score.params),
+            estimate_cell(point.arms[name].score.weight_norm),
+            " to ".join(map(number, point.arms[name].score.norm_range)),
             f"{norm:g}",
         ]
-        for case, name, norm in trends.published_norms(record)
+        for point, name, norm in trends.published_norms(record)
     ]
     if rows:
         yield TableBlock(

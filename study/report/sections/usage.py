@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 
-from study.config.data import TableData
+from study.data.schemes import SCHEMES
+from study.engine.fitters import fitter_for
+from study.engine.fitters.lines import sklearn_lines
 from study.records import Comparison, Record, Trial
 from study.regularizers import CONTROL
 from study.report.blocks import Block, Cell, Code, Fold, Paragraph, TableBlock
 from study.report.findings.edges import trial
-from study.report.recipes import sklearn_lines, torch_lines
 from study.report.sections.cells import arm_cell
 from study.report.wording import label, listing, number, setting, title
+from study.training.models import model_for
 
 
 def blocks(record: Record) -> Iterator[Block]:
@@ -31,66 +33,73 @@ def blocks(record: Record) -> Iterator[Block]:
 
 
 def _translated(comparison: Comparison, name: str) -> Iterator[Block]:
-    params, lines = comparison.arms[name].score.params, torch_lines(comparison, name)
+    experiment, params = comparison.experiment, comparison.arms[name].score.params
+    regularizer = experiment.regularizer(name)
+    lines = fitter_for(experiment).torch_lines(regularizer, params)
     lead = f"{title(name)}, {setting(params)}." if params else f"{title(name)}."
     yield Paragraph(f"{_reading(comparison, name)}{' In torch:' if lines else ''}".strip(), lead)
     if lines:
         yield Code(lines)
-    if line := sklearn_lines(comparison, name):
-        solved = "" if comparison.experiment.training.exact else ", solved to convergence"
+    linear = model_for(experiment).has_coefficients and comparison.task.solvable
+    if linear and (line := sklearn_lines(experiment, comparison.design, regularizer, params)):
+        solved = "" if fitter_for(comparison.experiment).converges else ", solved to convergence"
         yield Paragraph(f"The same objective in scikit-learn{solved}:")
         yield Code(line)
 
 
 def _reading(comparison: Comparison, name: str) -> str:
     experiment, arm = comparison.experiment, comparison.arms[name]
-    score = arm.score
-    strength = score.params.get("lambda")
-    if not strength:
+    score, regularizer = arm.score, experiment.regularizer(name)
+    strength = sum(regularizer.coefficients(score.params))
+    if not strength or not (regularizer.is_l2 or regularizer.is_l1):
         return ""
-    if name == "l2" and experiment.training.optimizer == "adamw":
+    if regularizer.is_l2 and experiment.training.algorithm.decoupled:
         return (
             "Under AdamW, λ is a decay rate and not a penalty, so it has no prior and no "
             "scikit-learn equivalent. It gives the weights a memory of 1/(lr·λ) = "
             f"{number(1 / (score.params['lr'] * strength))} steps, in a run of "
             f"{comparison.design.steps:,}."
         )
-    if name not in ("l2", "l1"):
-        return ""
     norms: tuple[float | None, float | None] = score.weight_norm.mean, score.l1_norm
-    if comparison.design.scheme == "nested":  # there the score mixes each fold's own λ
+    if SCHEMES[comparison.design.scheme].repeats_search:  # there the score mixes each fold's own λ
         winner = trial(arm, arm.winner)
         norms = winner.weight_norm, winner.l1_norm
-    norm, radius = ("₂", norms[0]) if name == "l2" else ("₁", norms[1])
-    settled = "" if experiment.training.exact else ", if training has converged"
+    norm, radius = ("₂", norms[0]) if regularizer.is_l2 else ("₁", norms[1])
+    settled = "" if fitter_for(experiment).converges else ", if training has converged"
     return f"As a constraint, this penalty amounts to ‖w‖{norm} ≤ {number(radius)}{settled}."
 
 
 def _conventions(record: Record) -> Iterator[str]:
     comparison = record.main
     experiment, training = comparison.experiment, comparison.experiment.training
-    strengths = any(arm.score.params.get("lambda") for arm in comparison.arms.values())
-    if experiment.model.loss:
-        yield "The lines assume your own loss."
-    elif comparison.design.classes:
-        yield "The lines assume the mean cross-entropy."
-    else:
-        yield "The lines assume half the mean squared error."
-        if training.optimizer == "sgd":
-            doubled = "double λ and " if strengths else ""
-            yield f"With nn.MSELoss, which lacks the half, {doubled}halve the learning rate."
-        elif strengths and training.optimizer != "adamw":
-            yield "With nn.MSELoss, which lacks the half, double λ."
-    if isinstance(experiment.data, TableData):
-        if record.description and record.description.columns:  # arrays are used as they are
-            scaled = experiment.model.kind != "linear" and not comparison.design.classes
-            target = ", and so is the target" if scaled and not experiment.model.loss else ""
-            yield f"The table's features are standardized{target}: do the same before you fit."
-        if unpenalized := experiment.data.unpenalized:
-            yield f"The study left {listing(unpenalized)} unpenalized, which these lines do not."
+    algorithm, task = training.algorithm, comparison.task
+    l1, l2 = (
+        any(column)
+        for column in zip(
+            *(
+                experiment.regularizer(n).coefficients(a.score.params)
+                for n, a in comparison.arms.items()
+            ),
+            strict=True,
+        )
+    )
+    yield f"The lines assume {task.loss_name}."
+    if task.rescalable:
+        changes = ["double λ"] * ((l1 or l2) and not algorithm.decoupled)
+        changes += ["halve the learning rate"] * (
+            not algorithm.adaptive and "lr" in comparison.arms[comparison.best].space
+        )
+        if changes:
+            yield f"With nn.MSELoss, which lacks the half, {listing(changes)}."
+    if record.description and record.description.columns:  # arrays are used as they are
+        scaled = task.rescalable and not model_for(experiment).has_coefficients
+        target = ", and so is the target" * scaled
+        yield f"The table's features are standardized{target}: do the same before you fit."
+    if unpenalized := experiment.data.unpenalized:
+        yield f"The study left {listing(unpenalized)} unpenalized, which these lines do not."
     if experiment.model.decay_mask:
         yield "Apply your decay mask to the list of weights."
-    if not training.exact:
+    if not fitter_for(experiment).converges:
         extras = {
             "a cosine schedule": training.schedule == "cosine",
             "warm-up": training.warmup_epochs,
@@ -98,7 +107,7 @@ def _conventions(record: Record) -> Iterator[str]:
         }
         used = [f"batches of {training.batch_size}", *filter(extras.get, extras)]
         yield f"Training used {listing(used)}."
-    if training.optimizer != "sgd" and {"l1", "elastic_net"} & set(comparison.arms):
+    if l1 and (algorithm.adaptive or fitter_for(experiment).converges):
         yield "In torch, an L1 term in the loss has the same minimum but never gives exact zeros."
 
 

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from study.records import ArmResult, Comparison, Record, WeightPath
-from study.regularizers import REGULARIZERS
+from study.records import Comparison, Record, WeightPath
 from study.report.blocks import Block, Cell, Paragraph, TableBlock
 from study.report.figures.charts import (
     HELD_OUT,
@@ -46,7 +45,7 @@ def _paths(comparison: Comparison, paths: dict[str, WeightPath], named: bool) ->
     shades = dict(zip(names, PALETTE[1:], strict=False))
     panels = []
     for name, path in paths.items():
-        arm, key = comparison.arms[name], REGULARIZERS[name].strength or ""
+        arm, key = comparison.arms[name], comparison.experiment.regularizer(name).strength or ""
         strengths = [point.strength for point in path.points]
         marks: list[Mark] = []
         for at, feature in enumerate(path.features):
@@ -157,16 +156,17 @@ def capacity(record: Record) -> Iterator[Block]:
 
 def _capacity_panels(comparison: Comparison) -> Iterator[Panel]:
     measures: dict[str, list[Mark]] = {}
-    for name, arm in comparison.arms.items():
-        if found := _capacity(name, arm):
+    for name in comparison.arms:
+        if found := _capacity(comparison, name):
             measures.setdefault(found[0], []).extend(found[1])
     for measure, marks in measures.items():
         yield Panel("", Scale(measure), Scale("gap", log=True), marks)
 
 
-def _capacity(name: str, arm: ArmResult) -> tuple[str, list[Mark]] | None:
+def _capacity(comparison: Comparison, name: str) -> tuple[str, list[Mark]] | None:
     """The arm's best measure of capacity, and its gaps against that."""
-    sparse, shade = REGULARIZERS[name].sparse, colour(name)
+    sparse, shade = comparison.experiment.regularizer(name).sparse, colour(name)
+    arm = comparison.arms[name]
     path, winner = arm.path, trial(arm, arm.winner)
     if path and path.at_winner and (sparse or path.at_winner.degrees_of_freedom is not None):
         points = [path.at_winner, *path.points]
@@ -176,7 +176,7 @@ def _capacity(name: str, arm: ArmResult) -> tuple[str, list[Mark]] | None:
         measure = "non-zero weights" if sparse else "effective degrees of freedom"
     else:
         trials = [winner, *(each for each in arm.trials if each.state == "complete")]
-        if REGULARIZERS[name].strength is None or len(trials) < 3:
+        if comparison.experiment.regularizer(name).strength is None or len(trials) < 3:
             return None
         x = [each.nonzeros if sparse else each.weight_norm for each in trials]
         y = [each.gap for each in trials]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from study.engine.fitters import fitter_for
 from study.records import Comparison, Estimate, Record, Risk
 from study.regularizers import CONTROL
 from study.report.blocks import Block, Cell, Fold, Paragraph, TableBlock
@@ -20,6 +21,7 @@ from study.report.wording import (
     setting,
     title,
 )
+from study.training.models import model_for
 
 FAR = 20  # a loss this many times the typical one would squeeze the others into a point
 DIGIT_SPACE = "\u2007"
@@ -30,12 +32,6 @@ PARTS = {
     "intercept": Cell("Intercept"),
     "noise": Cell("Noise", "which no model can predict"),
     "cross_term": Cell("Cross term", "between the parts above"),
-}
-EXACT = {
-    "l2": "exact_ridge",
-    "l1": "exact_lasso",
-    "elastic_net": "exact_elastic_net",
-    "l0": "best_subset",
 }
 
 
@@ -83,16 +79,19 @@ def in_context(record: Record) -> Iterator[Block]:
 
 
 def _against_exact(comparison: Comparison) -> Iterator[str]:
-    if comparison.experiment.training.exact:
+    if fitter_for(comparison.experiment).converges:
         return
     pairs = []
     for name, arm in comparison.arms.items():
-        if exact := comparison.references.get(EXACT.get(name, "")):
+        form = comparison.experiment.regularizer(name).exact
+        if name != CONTROL and form and (exact := comparison.references.get(form.reference)):
             difference = compared(arm.score.test_loss.mean, exact.test_loss.mean)
-            pairs.append(f"{label(name)} is {difference} {reference_name(comparison, EXACT[name])}")
+            pairs.append(
+                f"{label(name)} is {difference} {reference_name(comparison, form.reference)}"
+            )
     if pairs:
         yield f"In test loss, {listing(pairs)}."
-    if pairs and comparison.experiment.model.kind != "linear":
+    if pairs and not model_for(comparison.experiment).has_coefficients:
         yield "The exact references are linear models of the same features."
 
 
@@ -105,7 +104,7 @@ def _chart(comparison: Comparison) -> Chart:
             for key, score in comparison.references.items()
             # An arm that is solved exactly is its own reference.
             if key == "mean_predictor"
-            or not comparison.experiment.training.exact
+            or not fitter_for(comparison.experiment).converges
             or score.test_loss not in losses
         ),
     ]

@@ -1,83 +1,55 @@
-"""The linear model."""
+"""The linear model, whose ranges follow from the data's geometry."""
 
-from collections.abc import Sequence
+from __future__ import annotations
 
-import numpy as np
-import torch
-from torch import Tensor, nn
+from typing import TYPE_CHECKING
 
-from study.training.members import Members
-from study.training.models.formulas import Formulas, starting_layers
-from study.training.parameters import Gradient, Parameter, Product
+from study.data.replicate import Replicate
+from study.regularizers.base import Ends, Scales
+from study.training.geometry import Geometry, Weights
+from study.training.models.base import Model
+from study.usercode.code import UserCode
 
-
-def _basis(members: Members, start: Tensor) -> Tensor | None:
-    """Orthonormal columns [replicate, feature, direction] that the weights never leave, if few.
-
-    SGD adds only training rows to the weights, and decay only scales them. So with far more
-    features than rows, the same steps can be taken in the span of the rows and the start.
-    """
-    training, regularizer = members.experiment.training, members.regularizer
-    first = members.replicates[0]
-    by_feature = (
-        regularizer.threshold or regularizer.project or regularizer.dropout or first.unpenalized
-    )
-    few = 2 * (len(first.x) + first.outputs) < first.x.shape[1]
-    if training.optimizer != "sgd" or training.decay_bias or by_feature or not few:
-        return None
-    rows = members.tensor([replicate.x for replicate in members.replicates])
-    basis: Tensor = torch.linalg.qr(torch.cat([rows, start], 1).mT).Q
-    return basis
+if TYPE_CHECKING:
+    from study.training.stacked.members import Members, Stacked
 
 
-class Linear(Formulas):
-    """ŷ = W·x + b. The bias is the weight of a last input that is always 1."""
+class Linear(Model):
+    has_coefficients = True
 
-    def __init__(self, members: Members) -> None:
-        super().__init__(members)
-        replicate = members.replicates[0]
-        features, self.width = replicate.x.shape[1], replicate.outputs
-        ((self.start, bias),) = starting_layers(members, (features, self.width))
-        self._basis = _basis(members, self.start)
-        weights = self._in_basis(self.start)
-        inputs = weights.shape[-1]
-        flags = np.append(replicate.penalized[:inputs], members.experiment.training.decay_bias)
-        penalized = torch.from_numpy(np.tile(flags, self.width))
-        parameter = Parameter(torch.cat([weights, bias[..., None]], -1), self.shape[1], penalized)
-        self.parameters = [parameter]
-        self._matrices = parameter.value.view(*self.shape, self.width, inputs + 1)
-        self._rows = self._matrices.flatten(1, 2)
-        self._columns = self._rows.mT
-        self._never_dropped = [*replicate.unpenalized, inputs]
+    def describe(self, size: str, classes: int) -> str:
+        return f"a {'logistic' if classes else 'linear'} model with {size}"
 
-    def _in_basis(self, x: Tensor) -> Tensor:
-        return x if self._basis is None else x @ self._basis
+    def weights(self, replicate: Replicate, code: UserCode | None) -> Weights:
+        return self._dense_weights(replicate, ())
 
-    @property
-    def matrices(self) -> Tensor:
-        """[replicate, trial, output, feature], the bias last."""
-        if self._basis is None:
-            return self._matrices
-        weights = (self._rows[..., :-1] @ self._basis.mT).unflatten(1, (-1, self.width))
-        return torch.cat([weights, self._matrices[..., -1:]], -1)
+    def stacked(self, members: Members, code: UserCode | None) -> Stacked:
+        from study.training.stacked.linear import StackedLinear
 
-    def weights(self) -> Tensor:
-        return super().weights() if self._basis is None else self.matrices[..., :-1].flatten(2)
+        return StackedLinear(members)
 
-    def prepare(self, x: Tensor) -> Tensor:
-        return nn.functional.pad(self._in_basis(x), (0, 1), value=1)
+    def rates(self, geometry: Geometry | None, steps: int) -> Ends:
+        assert geometry is not None
+        training, norm = self.experiment.training, geometry.full_norm
+        if training.algorithm.adaptive:
+            return 0.03 * norm / steps, 0.3 * max(norm, self.experiment.model.init_std or 0)
+        # From a rate that barely learns the strongest direction, to just past stability.
+        stable = geometry.stable_rate(training.batch_size)
+        slowest = min(1 / (steps * geometry.largest_eigenvalue), stable / 30)
+        return slowest * (1 - training.momentum), 1.25 * stable
 
-    def outputs(self, x: Tensor) -> Tensor:
-        # For one row both products are laid out alike, and the first is quicker.
-        product = x.bmm(self._columns) if x.shape[1] == 1 else self._rows.bmm(x.mT)
-        return product.view(*self.shape, self.width, -1)
-
-    def gradients(self, x: Tensor, y: Tensor) -> Sequence[Gradient]:
-        y = y.view(self.shape[0], 1, 1, -1)
-        if self.dropout is None:
-            return (Product(self.loss.slopes(self.outputs(x), y), x),)
-        mask = self.dropout.mask(x.shape[2], x.shape[1])
-        mask[:, :, self._never_dropped] = 1
-        inputs = mask.mul_(x.mT[:, None])
-        slopes = self.loss.slopes(self._matrices @ inputs, y) / x.shape[1]
-        return ((slopes @ inputs.mT).flatten(2),)
+    def scales(self, geometry: Geometry | None, weights: Weights, reach: Ends | None) -> Scales:
+        assert geometry is not None
+        count, rows, norm = max(weights.penalized, 1), geometry.rows, geometry.full_norm
+        # L1 shrinks a weight by rate × λ a step, and must be able to undo a random start.
+        undo = 10 * (self.experiment.model.init_std or 0) / reach[1] if reach else 0
+        small, large = (1e-4, 10) if reach else (1e-6, 1e2)
+        weakest = geometry.lambda_max * (1e-2 if count > rows else 1e-3)
+        return Scales(
+            decay=(small * geometry.largest_eigenvalue, large * geometry.largest_eigenvalue),
+            threshold=(weakest, max(geometry.lambda_max, undo)),
+            l2_radius=(0.02 * norm, 5 * norm),
+            l1_radius=(0.05 * norm, 5 * norm * min(count, rows) ** 0.5),
+            subset=count if count <= 20 else max(1, min(count, rows // 2, 100)),
+            epochs=self.experiment.training.epochs,
+        )

@@ -6,7 +6,8 @@ from itertools import pairwise
 from torch import Tensor
 
 from study import seeds
-from study.training.members import Dropout, Members, Stacked
+from study.tasks.base import BuiltInTask
+from study.training.stacked.members import Dropout, Members, Stacked
 
 
 def starting_layers(members: Members, widths: Sequence[int]) -> list[tuple[Tensor, Tensor]]:
@@ -27,8 +28,9 @@ def starting_layers(members: Members, widths: Sequence[int]) -> list[tuple[Tenso
 
 class Formulas(Stacked):
     def __init__(self, members: Members) -> None:
-        self.shape, self.loss, self.dropout = members.shape, members.loss, Dropout.of(members)
+        assert isinstance(members.task, BuiltInTask)
+        self.shape, self.task, self.dropout = members.shape, members.task, Dropout.of(members)
         self.buffers: list[Tensor] = []
 
     def losses(self, x: Tensor, y: Tensor) -> Tensor:
-        return self.loss.mean(self.outputs(x), y.view(len(y), 1, 1, -1))
+        return self.task.mean_loss(self.outputs(x), y.view(len(y), 1, 1, -1))

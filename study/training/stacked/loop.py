@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from study import seeds
-from study.training.members import Members, Stacked
-from study.training.parameters import penalized_weights
-from study.training.updates import Update, schedule
+from study.training.stacked.members import Members, Stacked
+from study.training.stacked.parameters import penalized_weights
+from study.training.stacked.updates import Update, schedule
 
 # Given an epoch and each trial's validation loss in the first replicate, says which to give up.
 Watch = Callable[[int, np.ndarray], np.ndarray]
@@ -69,7 +69,7 @@ class Cohort:
         """Each epoch's batches. A replicate's order depends on its seed alone."""
         x, y = self.train_rows.x, self.train_rows.y
         replicates, count = x.shape[:2]
-        size = self.members.experiment.training.batch_size or count
+        size = self.members.experiment.training.batch_size
         while size >= count:
             yield [(x, y)]
         # Batch norm cannot train on one row, so a single row left over joins the last batch.

@@ -6,26 +6,26 @@ from dataclasses import replace
 
 import torch
 
-from study.config.experiment import Experiment
-from study.data.replicate import Draw, Replicate
-from study.engine.fitting import repeatable
-from study.engine.resources import Resources
+from study.config.resolved import ResolvedExperiment
+from study.data.replicate import Replicate
 from study.errors import BadInput
 from study.regularizers import CONTROL, REGULARIZERS
-from study.search.ranges import Weights
-from study.training.loop import Cohort
-from study.training.members import Members
-from study.training.models.custom import Custom, build
+from study.training.geometry import Weights
+from study.training.stacked.custom import StackedModule, build
+from study.training.stacked.loop import Cohort
+from study.training.stacked.members import Members
+from study.training.torch_state import repeatable
+from study.usercode.code import UserCode
 
 # Stacking saves Python's overhead on each step. Past this much arithmetic a step (parameters ×
 # batch rows), or this many input values a batch, that overhead no longer matters.
 STACK_BELOW_WORK, STACK_BELOW_INPUTS = 2**21, 2**15
 
 
-def _check_fresh(resources: Resources, replicate: Replicate) -> None:
+def _check_fresh(code: UserCode | None, replicate: Replicate) -> None:
     """What two modules share would carry one trial's training into the next."""
-    assert resources.code is not None
-    modules = [build(resources.code.factory, replicate) for _ in range(2)]
+    assert code is not None
+    modules = [build(code.factory, replicate) for _ in range(2)]
     first, second = ({*map(id, m.parameters()), *map(id, m.buffers())} for m in modules)
     if first & second:
         raise BadInput(
@@ -36,18 +36,17 @@ def _check_fresh(resources: Resources, replicate: Replicate) -> None:
 
 @contextmanager
 def _stepped(
-    experiment: Experiment, resources: Resources, trials: int
-) -> Iterator[tuple[Custom, int]]:
+    experiment: ResolvedExperiment, whole: Replicate, code: UserCode | None, trials: int
+) -> Iterator[tuple[StackedModule, int]]:
     """The model after it has trained and been scored on one batch, and that batch's size."""
-    whole = resources.replicate(experiment, Draw("search"))
-    batch = experiment.training.batch_size or 2
+    batch = experiment.training.batch_size
     x, y = whole.x[: max(batch, 2)], whole.y[: max(batch, 2)]
     regularizer = REGULARIZERS["dropout" if "dropout" in experiment.arms else CONTROL]
     replicate = replace(whole, x=x, y=y, x_held=x, y_held=y)
     members = Members(experiment, regularizer, [regularizer.neutral] * trials, [replicate])
     with repeatable(experiment.training):
-        _check_fresh(resources, replicate)
-        model = Custom(members, resources.code)
+        _check_fresh(code, replicate)
+        model = StackedModule(members, code)
         cohort = Cohort(model, members)
         inputs, targets = cohort.train_rows.x, cohort.train_rows.y
         model.gradients(inputs[:, :batch], targets[:, :batch])
@@ -58,9 +57,11 @@ def _stepped(
         yield model, x.size
 
 
-def starting_weights(experiment: Experiment, resources: Resources) -> Weights:
+def starting_weights(
+    experiment: ResolvedExperiment, replicate: Replicate, code: UserCode | None
+) -> Weights:
     try:
-        with _stepped(experiment, resources, 1) as (model, _):
+        with _stepped(experiment, replicate, code, 1) as (model, _):
             weights = model.weights()
             parameters = sum(p.value.numel() for p in model.parameters)
     except BadInput:
@@ -72,30 +73,23 @@ def starting_weights(experiment: Experiment, resources: Resources) -> Weights:
     return Weights(parameters, weights.numel(), float(weights.norm()), float(weights.abs().sum()))
 
 
-def stacks(experiment: Experiment, resources: Resources) -> bool:
+def stacks(
+    experiment: ResolvedExperiment, asked: bool | None, replicate: Replicate, code: UserCode | None
+) -> bool:
     """Whether to train through torch.func. It follows from the model, never from a timing."""
     training = experiment.training
-    parameters = starting_weights(experiment, resources).parameters
-    if training.stacked is False:
+    parameters = starting_weights(experiment, replicate, code).parameters
+    if asked is False:
         return False
     try:
-        with _stepped(experiment, resources, 2) as (_, inputs):
+        with _stepped(experiment, replicate, code, 2) as (_, inputs):
             pass
     except (RuntimeError, ValueError, TypeError, AssertionError) as error:
-        if training.stacked:
+        if asked:
             raise BadInput(
                 f"training.stacked is true, but torch.func refuses the model: {error}"
             ) from None
         return False
-    small = (
-        parameters * (training.batch_size or 1) < STACK_BELOW_WORK and inputs < STACK_BELOW_INPUTS
-    )
+    small = parameters * training.batch_size < STACK_BELOW_WORK and inputs < STACK_BELOW_INPUTS
     # A pruned member of a stack trains on with the others, so pruning pays only one at a time.
-    return bool(
-        training.stacked or ((small or training.device != "cpu") and not experiment.search.prune)
-    )
-
-
-def check_device(device: str) -> None:
-    if (torch.device(device).index or 0) >= torch.cuda.device_count():
-        raise BadInput(f"training.device is {device}, but torch finds no such GPU here.")
+    return bool(asked or ((small or training.device != "cpu") and not experiment.search.prune))

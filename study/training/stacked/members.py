@@ -7,21 +7,21 @@ from functools import cached_property
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from study import seeds
-from study.config.experiment import Experiment
+from study.config.resolved import ResolvedExperiment
 from study.data.replicate import Replicate
-from study.regularizers import Regularizer, Setting
-from study.training.losses import LogLoss, Loss, Squared
-from study.training.parameters import Gradient, Parameter, penalized_weights
+from study.regularizers.base import Regularizer, Setting
+from study.tasks.base import Task
+from study.training.stacked.parameters import Gradient, Parameter, penalized_weights
 
 
 @dataclass
 class Members:
     """Trials × replicates. The replicates all have one shape."""
 
-    experiment: Experiment
+    experiment: ResolvedExperiment
     regularizer: Regularizer
     settings: Sequence[Setting]
     replicates: Sequence[Replicate]
@@ -31,8 +31,8 @@ class Members:
         return len(self.replicates), len(self.settings)
 
     @property
-    def loss(self) -> Loss:
-        return LogLoss() if self.replicates[0].classes else Squared()
+    def task(self) -> Task:
+        return self.replicates[0].task
 
     def tensor(self, values: np.ndarray | Sequence[np.ndarray]) -> Tensor:
         """On the experiment's device, and in its precision unless the values are integers."""
@@ -43,7 +43,7 @@ class Members:
         return torch.as_tensor(array, dtype=dtype, device=training.device)
 
     @cached_property
-    def strengths(self) -> dict[str, Tensor]:
+    def columns(self) -> dict[str, Tensor]:
         """Each value of the settings as a column [trial, 1]."""
         return {
             name: self.tensor(np.array([[setting[name]] for setting in self.settings], float))
@@ -76,7 +76,7 @@ class Dropout:
     @classmethod
     def of(cls, members: Members) -> "Dropout | None":
         rates = members.regularizer.dropout
-        return None if rates is None else cls(members, rates(members.strengths))
+        return None if rates is None else cls(members, rates(members.columns))
 
 
 class Stacked(ABC):
@@ -84,11 +84,21 @@ class Stacked(ABC):
 
     parameters: list[Parameter]
     buffers: list[Tensor]  # other state that training changes, each [replicate, trial, ...]
+    start: Tensor | None = None  # a linear model's first weights: [replicate, output, feature]
     width: int  # about how many values a member holds for each row that it evaluates
 
     def prepare(self, x: Tensor) -> Tensor:
         """The inputs as the other methods take them."""
         return x
+
+    @property
+    def matrices(self) -> Tensor | None:
+        """A linear model's weights: [replicate, trial, output, feature], the bias last."""
+        return None
+
+    def module(self) -> nn.Module | None:
+        """A network's first member, as a plain module."""
+        return None
 
     def weights(self) -> Tensor:
         """The penalized weights: [replicate, trial, weight]."""

@@ -8,9 +8,10 @@ from torch import Tensor
 from torch.optim.adam import adam
 
 from study.config.experiment import TrainingSettings
-from study.regularizers import Hook, soft_threshold
-from study.training.members import Members
-from study.training.parameters import (
+from study.regularizers.base import Hook
+from study.regularizers.penalties import soft_threshold
+from study.training.stacked.members import Members
+from study.training.stacked.parameters import (
     Gradient,
     Parameter,
     add_scaled,
@@ -105,10 +106,10 @@ class Adam:
 class Update:
     def __init__(self, parameters: list[Parameter], members: Members) -> None:
         training, regularizer = members.experiment.training, members.regularizer
-        self.parameters, self.training, self.strengths = parameters, training, members.strengths
+        self.parameters, self.training, self.columns = parameters, training, members.columns
         self.project = regularizer.project
         self.optimizer: Adam | Momentum | None = None
-        if training.optimizer != "sgd":
+        if training.algorithm.adaptive:
             self.optimizer = Adam(parameters, training.betas)
         elif training.momentum:
             self.optimizer = Momentum(parameters, training.momentum)
@@ -117,10 +118,10 @@ class Update:
         def on_weights(hook: Hook | None) -> dict[int, Tensor]:
             if hook is None:
                 return {}
-            return {at: hook(self.strengths) * p.mask for at, p in enumerate(parameters) if p.count}
+            return {at: hook(self.columns) * p.mask for at, p in enumerate(parameters) if p.count}
 
         # Under plain SGD, adding λ·w to the gradient is the same as shrinking w by 1 − ηλ.
-        decoupled = self.plain or training.optimizer == "adamw"
+        decoupled = self.plain or training.algorithm.decoupled
         self.decoupled = on_weights(regularizer.decay if decoupled else None)
         self.coupled = on_weights(None if decoupled else regularizer.decay)
         self.thresholds = on_weights(regularizer.threshold)
@@ -132,7 +133,7 @@ class Update:
         self._set_rate(1.0)
 
     def _set_rate(self, share: float) -> None:
-        self.share, self.rate = share, self.strengths["lr"] * share
+        self.share, self.rate = share, self.columns["lr"] * share
         self.descent = -self.rate
         self.shrinks = [
             (self.parameters[at].value, 1 - self.rate * decay)
@@ -152,7 +153,7 @@ class Update:
             value = self.parameters[at].value
             value.copy_(soft_threshold(value, threshold * self.rate * gain))
         if self.project is not None:
-            weights = self.project(penalized_weights(self.parameters), self.strengths)
+            weights = self.project(penalized_weights(self.parameters), self.columns)
             set_penalized_weights(self.parameters, weights)
 
     def _descend(self, directions: Sequence[Gradient]) -> None:

@@ -1,0 +1,57 @@
+"""What a study asks of its data, wherever the rows come from."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from study.config.data import SyntheticData
+from study.config.experiment import Experiment, SchemeName
+from study.config.resolved import ResolvedExperiment
+from study.data.replicate import Draw, Replicate
+from study.records import Design
+from study.records.description import Description
+from study.tasks.base import Task
+
+
+@dataclass(frozen=True)
+class Defaults:
+    """The values that the data suggests for the settings that were left to it."""
+
+    scheme: SchemeName
+    search_replicates: int
+    confirm_replicates: int
+    batch_size: int
+    needs_float64: bool = False
+
+
+class Source(ABC):
+    description: Description | None = None  # what was read
+    labels: tuple[Any, ...] = ()  # of the classes
+    cells: int = 0  # the input values that it holds in memory
+    is_flat: bool = True  # each row is a vector, so a linear model could be fitted to it
+
+    @abstractmethod
+    def defaults(self, experiment: Experiment) -> Defaults: ...
+
+    @abstractmethod
+    def replicate(self, experiment: ResolvedExperiment, draw: Draw, task: Task) -> Replicate: ...
+
+    @abstractmethod
+    def contents(self, experiment: Experiment) -> Iterator[str | np.ndarray]:
+        """All that makes it this data and no other, for a digest."""
+
+    def with_splits(self, design: Design, experiment: ResolvedExperiment) -> Design:
+        """The design, with the sizes and the kind of this data's splits."""
+        return design
+
+    def population(self, experiment: Experiment) -> SyntheticData | None:
+        """What the rows are drawn from, where that is known."""
+        return None
+
+
+def batch_size_for(rows: int) -> int:
+    """32, and on large data whatever power of two makes about 64 steps an epoch."""
+    return min(1024, max(32, 1 << (rows // 64).bit_length()))

@@ -1,0 +1,89 @@
+"""A fitter takes requests and returns their outcomes.
+
+Floating-point results change with a cohort's shape. So that shape follows from the experiment
+alone, never from the workers, free memory or timing.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+from study.config.resolved import ResolvedExperiment
+from study.engine.requests import Request, Size, even_chunks
+from study.engine.resources import Resources
+from study.regularizers.base import Ends, Regularizer, Setting
+from study.training.geometry import Geometry
+from study.training.outcome import Outcome
+
+Fit = Callable[[Resources, Sequence[Request]], list[Outcome]]
+
+# Parameters of all members: about a megabyte, which stays in a core's cache from step to step.
+COHORT_PARAMETERS = 2**18
+COHORT_CELLS = 2**22  # input values of all replicates
+COHORT_REPLICATES = 128
+
+
+@dataclass(frozen=True)
+class Fitter(ABC):
+    experiment: ResolvedExperiment
+
+    # It solves to convergence. So it has no learning rate and no curves, and requests for the
+    # same replicates share their work.
+    converges: ClassVar[bool] = False
+    # How many copies of its parameters a member holds at most, counted generously.
+    copies: ClassVar[int]
+
+    @staticmethod
+    @abstractmethod
+    def load() -> Fit:
+        """Imports the code that fits. Only the processes that fit need it."""
+
+    @property
+    @abstractmethod
+    def epochs(self) -> list[int]:
+        """Those after which a model is scored."""
+
+    @property
+    @abstractmethod
+    def work(self) -> int:
+        """A rough measure of one fit, for the progress bar."""
+
+    @property
+    @abstractmethod
+    def description(self) -> str:
+        """A phrase for the report."""
+
+    @abstractmethod
+    def steps(self, rows: int) -> int: ...
+
+    @abstractmethod
+    def rates(self, geometry: Geometry | None, rows: int) -> Ends | None:
+        """The default range of the learning rate, if there is one."""
+
+    @abstractmethod
+    def cohort_shape(self, size: Size, trials: int) -> tuple[int, int]:
+        """The most trials and replicates that one cohort holds."""
+
+    @abstractmethod
+    def torch_lines(self, regularizer: Regularizer, setting: Setting) -> str:
+        """Code that repeats the fit."""
+
+    def cut(self, request: Request) -> list[list[Request]]:
+        """The request in pieces that can run anywhere: [trials][replicates].
+
+        With pruning a piece has all the replicates, since the first of them decides for the rest.
+        """
+        trials, replicates = self.cohort_shape(request.size, len(request.settings))
+        draws = [request.draws] if request.pruner else even_chunks(request.draws, replicates)
+        return [
+            [replace(request, settings=settings, draws=part) for part in draws]
+            for settings in even_chunks(request.settings, trials)
+        ]
+
+
+def filled(members: int, size: Size, trials: int, room: int = 1) -> tuple[int, int]:
+    """A cohort of at most `members`: trials first, then as many replicates as fit beside them."""
+    trials = min(trials, members)
+    by_data = max(1, room * COHORT_CELLS // size.cells)
+    return trials, min(members // trials, by_data, COHORT_REPLICATES)

@@ -1,0 +1,96 @@
+"""A worker's job for the stacking fitter: trains the members that a request names."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from study.data.replicate import Replicate
+from study.engine.fitters.details import Predictions, details
+from study.engine.fitters.gradient import Stacking
+from study.engine.requests import Request, even_chunks
+from study.engine.resources import Resources
+from study.training.models import model_for
+from study.training.outcome import NORM, Outcome, checkpoints, joined
+from study.training.stacked.loop import DIVERGENCE, Cohort, Watch, train
+from study.training.stacked.members import Members
+from study.training.torch_state import repeatable
+from study.usercode.export import exported
+
+
+def train_all(resources: Resources, requests: Sequence[Request]) -> list[Outcome]:
+    experiment = requests[0].experiment
+    # Inference mode makes each small operation cheaper, but the user's module needs autograd.
+    with torch.inference_mode(model_for(experiment).built_in), repeatable(experiment.training):
+        replicates = [resources.replicate(experiment, draw) for draw in requests[0].draws]
+        return [_trained(request, replicates, resources) for request in requests]
+
+
+def _trained(request: Request, replicates: Sequence[Replicate], resources: Resources) -> Outcome:
+    experiment, regularizer = request.experiment, request.experiment.regularizer(request.arm)
+    trials, epochs = len(request.settings), experiment.training.epochs
+    watch: Watch | None = request.pruner(trials) if request.pruner else None
+    groups = _stackable(replicates, Stacking(experiment).cohort_shape(request.size, trials)[1])
+    pruned_at, parts = np.zeros(trials, int), []
+    for group in groups:
+        members = Members(experiment, regularizer, request.settings, [replicates[i] for i in group])
+        cohort = Cohort(model_for(experiment).stacked(members, resources.code), members)
+        ceiling = DIVERGENCE * cohort.measure()[..., :NORM].abs().amax(-1).numpy(force=True)
+        planned = np.full(trials, epochs)
+        if regularizer.last_epoch is not None:
+            stops = regularizer.last_epoch(members.columns)[:, 0].clamp(max=epochs)
+            planned = stops.long().numpy(force=True)
+        last = np.where(pruned_at > 0, pruned_at, planned)
+        curves = train(cohort, checkpoints(epochs), last, watch)
+        pruned_at, watch = np.where(last < planned, last, 0), None
+        parts.append(_outcome(resources, request, cohort, curves, ceiling, pruned_at))
+    return joined(parts, 1).take(np.argsort(np.concatenate(groups)))
+
+
+def _stackable(replicates: Sequence[Replicate], most: int) -> list[tuple[int, ...]]:
+    """Folds differ in rows, and in columns too when a category is rare. Equal ones stack."""
+    alike = defaultdict(list)
+    for index, replicate in enumerate(replicates):
+        alike[replicate.x.shape, replicate.x_held.shape, replicate.unpenalized].append(index)
+    return [chunk for group in alike.values() for chunk in even_chunks(group, most)]
+
+
+def _fitted(resources: Resources, request: Request, cohort: Cohort) -> np.ndarray:
+    def array(tensor: torch.Tensor) -> np.ndarray:
+        return tensor.double().numpy(force=True)
+
+    model, parts = cohort.model, (cohort.train_rows, cohort.held_rows)
+    matrices = None if request.wanted == "losses" else model.matrices
+    predictions = Predictions(
+        matrices=None if matrices is None else array(matrices),
+        starts=None if model.start is None else array(model.start[:, 0]),
+        held_out=lambda: array(cohort.outputs(cohort.held_rows)),
+        loss=lambda part, rows: cohort.loss(parts[part].take(rows)).numpy(force=True),
+    )
+    fitted = details(resources, request, cohort.members.replicates, predictions)
+    if request.draws[0].purpose == "final" and (module := model.module()) is not None:
+        fitted[0, 0].module = exported(module, cohort.held_rows.x[0])
+    return fitted
+
+
+def _outcome(
+    resources: Resources,
+    request: Request,
+    cohort: Cohort,
+    measured: torch.Tensor,
+    ceiling: np.ndarray,
+    pruned_at: np.ndarray,
+) -> Outcome:
+    units = np.array([replicate.y_scale**2 for replicate in cohort.members.replicates])
+    curves = measured.transpose(0, 1).double().numpy(force=True)
+    curves[..., :NORM] *= units[:, None, None]
+    weights = cohort.model.weights()
+    sizes = torch.stack([weights.abs().sum(-1).double(), weights.count_nonzero(-1).double()], -1)
+    return Outcome(
+        curves=curves,
+        final=np.concatenate([curves[:, :, -1], sizes.transpose(0, 1).numpy(force=True)], -1),
+        ceiling=ceiling.T * units,
+        pruned_at=np.repeat(pruned_at[:, None], len(units), 1),
+        fitted=_fitted(resources, request, cohort),
+    )

@@ -1,0 +1,52 @@
+"""Trains by gradient steps, many models at once."""
+
+from study.engine.fitters import lines
+from study.engine.fitters.base import COHORT_PARAMETERS, Fit, Fitter, filled
+from study.engine.requests import Size
+from study.regularizers.base import Ends, Regularizer, Setting
+from study.training.geometry import Geometry
+from study.training.models import model_for
+from study.training.outcome import checkpoints
+
+GPU_FACTOR = 64
+
+
+class Stacking(Fitter):
+    copies = 14
+
+    @staticmethod
+    def load() -> Fit:
+        from study.engine.fitters.cohorts import train_all
+
+        return train_all
+
+    @property
+    def epochs(self) -> list[int]:
+        return checkpoints(self.experiment.training.epochs)
+
+    @property
+    def work(self) -> int:
+        return 10 * self.experiment.training.epochs
+
+    @property
+    def description(self) -> str:
+        training = self.experiment.training
+        epochs = f"{training.epochs:,} epoch{'s' * (training.epochs > 1)}"
+        return f"trained by {training.algorithm.label} for {epochs}"
+
+    def steps(self, rows: int) -> int:
+        return self.experiment.training.steps(rows)
+
+    def rates(self, geometry: Geometry | None, rows: int) -> Ends:
+        return model_for(self.experiment).rates(geometry, self.steps(rows))
+
+    def cohort_shape(self, size: Size, trials: int) -> tuple[int, int]:
+        if not self.experiment.training.stacked:
+            return 1, 1
+        room = 1 if self.experiment.training.device == "cpu" else GPU_FACTOR
+        members = max(1, room * COHORT_PARAMETERS // size.parameters)
+        trials, replicates = filled(members, size, trials, room)
+        return trials, replicates if model_for(self.experiment).built_in else 1
+
+    def torch_lines(self, regularizer: Regularizer, setting: Setting) -> str:
+        return lines.torch_lines(self.experiment, regularizer, setting)

@@ -1,0 +1,70 @@
+"""A worker's job for the exact fitter, in NumPy from start to score."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from study.data.replicate import Replicate
+from study.engine.fitters.details import Predictions, details
+from study.engine.requests import MEAN_PREDICTOR, Request
+from study.engine.resources import Resources
+from study.solvers.exact import Problem
+from study.tasks.base import BuiltInTask
+from study.training.outcome import L1_NORM, NORM, Outcome, joined
+from study.training.repeatable import repeatable_numpy
+
+_SCORED_AT_ONCE = 2**20  # outputs
+
+
+def solve_all(resources: Resources, requests: Sequence[Request]) -> list[Outcome]:
+    """The requests have the same replicates, and share each one's decompositions."""
+    experiment, by_replicate = requests[0].experiment, []
+    with repeatable_numpy(experiment.training):
+        for draw in requests[0].draws:
+            rows = resources.replicate(experiment, draw)
+            problem = Problem(rows.x, rows.y, rows.task.classes, rows.penalized)
+            by_replicate.append([_solved(resources, each, rows, problem) for each in requests])
+    return [joined(parts, 1) for parts in zip(*by_replicate, strict=True)]
+
+
+def _solved(resources: Resources, request: Request, rows: Replicate, problem: Problem) -> Outcome:
+    task = rows.task
+    assert isinstance(task, BuiltInTask)
+    if request.arm == MEAN_PREDICTOR:
+        x, x_held = (np.empty((len(y), 0)) for y in (rows.y, rows.y_held))
+        rows = replace(rows, x=x, x_held=x_held, encoder=None)
+        weights, bias = np.empty((1, task.outputs, 0)), task.constant(rows.y)[None]
+    else:
+        weights, bias = problem.solve(request.arm, request.settings)
+
+    def outputs(x: np.ndarray) -> np.ndarray:
+        """[trial, output, row]"""
+        product = weights.reshape(bias.size, -1) @ x.T
+        return np.asarray(product.reshape(*bias.shape, -1) + bias[..., None])
+
+    def loss(part: int, chosen: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """[1, trial]"""
+        x, y = (each[chosen] for each in ((rows.x, rows.y), (rows.x_held, rows.y_held))[part])
+        size = max(32, _SCORED_AT_ONCE // bias.size)
+        chunks = (slice(at, at + size) for at in range(0, len(y), size))
+        sums = [task.row_losses(outputs(x[chunk]), y[chunk]).sum(-1) for chunk in chunks]
+        return np.asarray(np.sum(sums, 0)[None] / len(y))
+
+    penalized = weights[:, :, rows.penalized].reshape(len(weights), -1)
+    sizes = [np.linalg.norm(penalized, order, 1) if penalized.size else [0] for order in (2, 1, 0)]
+    final = np.column_stack([loss(0)[0], loss(1)[0], *sizes])[:, None]
+    final[..., :NORM] *= rows.y_scale**2
+    predictions = Predictions(
+        matrices=np.concatenate([weights, bias[..., None]], -1)[None],
+        starts=np.zeros((1, weights.shape[-1])),
+        held_out=lambda: outputs(rows.x_held)[None],
+        loss=loss,
+    )
+    return Outcome(
+        curves=final[:, :, None, :L1_NORM],
+        final=final,
+        ceiling=np.full((len(final), 1), np.inf),
+        pruned_at=np.zeros((len(final), 1), int),
+        fitted=details(resources, request, [rows], predictions),
+    )

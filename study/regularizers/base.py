@@ -1,0 +1,131 @@
+"""What a regularizer is made of: its strengths, its hooks, its exact form and its lines of code.
+
+The convention is to minimize mean loss + λ·Ω(w). Hooks use tensor methods only, so that settings
+can be checked and reports written without importing torch.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+# One trial's values: the learning rate `lr` and its arm's strengths.
+Setting = dict[str, float]
+# A hook gets one setting as numbers, or several as tensors [trial, 1], and answers in kind.
+Hook = Callable[[Mapping[str, Any]], Any]
+Ends = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Axis:
+    """The range of one searched value. Equal ends pin it."""
+
+    low: float
+    high: float
+    log: bool = True
+    step: float | None = None
+
+
+@dataclass(frozen=True)
+class Scales:
+    """What the data and the model say about sensible strengths."""
+
+    decay: Ends  # from too little to too much L2
+    threshold: Ends  # the same for L1
+    l2_radius: Ends
+    l1_radius: Ends
+    subset: int  # the largest number of non-zero weights worth trying
+    epochs: int
+
+
+@dataclass(frozen=True)
+class Strength:
+    """One searched value."""
+
+    name: str
+    neutral: float  # the value at which it does nothing
+    default: Callable[[Scales], Ends]
+    log: bool = True
+    step: float | None = None  # 1 means a whole number
+    symbol: str = ""  # in sentences, if it is not the name
+    caption: str = ""  # on a figure's axis, if it is not the symbol
+    allows: Callable[[float], bool] = lambda value: value > 0
+    rule: str = "must be above 0"  # `allows`, in words
+    # The widest range worth searching, given the numbers of penalized weights and of epochs.
+    widest: Callable[[int, int], Ends] = lambda weights, epochs: (0, math.inf)
+
+    @property
+    def whole(self) -> bool:
+        return self.step == 1
+
+    def objection(self, low: float, high: float) -> str | None:
+        """Why this range cannot be searched, if it cannot."""
+        if not (self.allows(low) and self.allows(high)):
+            return f"{self.name} {self.rule}"
+        if self.whole and (low % 1 or high % 1):
+            return f"{self.name} is a whole number"
+        if self.log and low == 0 < high:
+            return "a log scale cannot hold 0; the arm 'none' covers that value"
+        return None
+
+
+@dataclass(frozen=True)
+class ExactForm:
+    """How a linear model is solved to convergence: with a penalty, or as the best subset."""
+
+    reference: str  # its name among a report's references
+    penalty: Callable[[Mapping[str, float]], tuple[float, float]] | None = None  # λ, L1 ratio
+    subset: Hook | None = None  # the number of non-zero weights
+    always_shown: bool = False  # as a reference, even if the study does not have this arm
+
+
+@dataclass(frozen=True)
+class Regularizer:
+    """One arm. Every hook is optional, and training applies those that are given."""
+
+    label: str
+    strengths: tuple[Strength, ...] = ()  # the main one first
+    decay: Hook | None = None  # the coefficient of ½‖w‖²
+    threshold: Hook | None = None  # the coefficient of ‖w‖₁, applied by a proximal step
+    # Maps the penalized weights [..., weight] to the allowed set, after each step.
+    project: Callable[[Tensor, Mapping[str, Tensor]], Tensor] | None = None
+    # Lines of torch that do to the vector `flat` what `project` does. `{name}` is a strength.
+    project_lines: tuple[str, ...] = ()
+    dropout: Hook | None = None  # the rate
+    last_epoch: Hook | None = None
+    sparse: bool = False  # it gives exact zeros
+    exact: ExactForm | None = None
+    equivalent: str | None = None  # another arm, whose exact solutions it shares
+    implied: Setting = field(default_factory=dict)  # values that are reported but not searched
+
+    @property
+    def strength(self) -> str | None:
+        """The name of the main strength."""
+        return self.strengths[0].name if self.strengths else None
+
+    @property
+    def neutral(self) -> Setting:
+        return {strength.name: strength.neutral for strength in self.strengths}
+
+    @property
+    def grows_stronger(self) -> bool:
+        """Whether a larger main strength regularizes more."""
+        return not self.strengths or self.strengths[0].neutral == 0
+
+    @property
+    def is_l2(self) -> bool:
+        return len(self.strengths) == 1 and self.decay is not None
+
+    @property
+    def is_l1(self) -> bool:
+        return len(self.strengths) == 1 and self.threshold is not None
+
+    def coefficients(self, setting: Setting) -> tuple[float, float]:
+        """Those of ‖w‖₁ and of ½‖w‖²."""
+        l1, l2 = (hook(setting) if hook else 0 for hook in (self.threshold, self.decay))
+        return l1, l2

@@ -1,0 +1,70 @@
+"""All the searches of one comparison: of arms and references, on all rows and in outer folds."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from study.engine.engine import Engine
+from study.records import Round
+from study.regularizers.base import Setting
+from study.search import rounds
+from study.search.arms import Arm
+from study.search.rounds import Search
+
+# A few outer folds at a time keep the workers busy, and bound the curves held in memory.
+FOLDS_AT_ONCE = 16
+
+
+class SearchKey(NamedTuple):
+    """Names one search within a study."""
+
+    point: int  # of the sweep
+    name: str  # of the arm or the reference
+    outer: int | None  # the confirmation fold that it runs inside
+
+
+class Checkpoints:
+    """Where finished rounds are kept. These keep nothing, for a study without a store."""
+
+    def stored(self, key: SearchKey) -> Iterable[Round]:
+        """The rounds of earlier attempts, in order."""
+        return ()
+
+    def finished(self, key: SearchKey, done: Round, is_new: bool) -> None:
+        """Gets every round of the study once, whether it was stored or has just been run."""
+
+    def idle(self) -> None:
+        """Is called once the next rounds are under way, for work that should not delay them."""
+
+
+def tune(
+    engine: Engine,
+    point: int,
+    arms: Mapping[str, Arm],
+    outer_folds: Sequence[int],
+    checkpoints: Checkpoints,
+    replay: Mapping[SearchKey, list[Setting]],
+) -> dict[str, list[Search]]:
+    """For each name, its search on all rows and then that in each outer fold.
+
+    A search that `replay` names trains those settings again, and proposes none.
+    """
+    places = [None, *outer_folds]
+    result: dict[str, list[Search]] = {name: [] for name in arms}
+    for start in range(0, len(places), FOLDS_AT_ONCE):
+        keys = {}
+        for outer in places[start : start + FOLDS_AT_ONCE]:
+            for name, arm in arms.items():
+                key = SearchKey(point, name, outer)
+                result[name].append(search := Search(arm, outer, replay.get(key)))
+                keys[search] = key
+                for stored in filter(search.is_next, checkpoints.stored(key)):
+                    search.tell(stored)
+                    checkpoints.finished(key, stored, is_new=False)
+                fits = len(search.trials) * arm.experiment.search.replicates
+                engine.advance(fits * arm.fitter.work)
+
+        def keep(search: Search, done: Round, keys: dict[Search, SearchKey] = keys) -> None:
+            checkpoints.finished(keys[search], done, is_new=True)
+
+        rounds.run(engine, list(keys), keep, checkpoints.idle)
+    return result

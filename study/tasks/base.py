@@ -1,0 +1,85 @@
+"""What a task owns: its loss, its scores, and the prediction that ignores the features.
+
+Outputs are [..., output, row], and targets broadcast against them. Tasks import torch only when
+they are handed a tensor, so that exact solutions and reports never do.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from study.errors import BadInput
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Task(ABC):
+    classes: int = 0  # 0 if the target is a quantity
+
+    loss_name: ClassVar[str]  # as the report calls it
+    baseline: ClassVar[str | None] = None  # what the report calls the constant prediction
+    curvature: ClassVar[float] = 1.0  # the loss's largest second derivative in the output
+    solvable: ClassVar[bool] = False  # `study.solvers` knows this loss
+    rescalable: ClassVar[bool] = False  # shifting and scaling the target only changes the units
+
+    @property
+    def outputs(self) -> int:
+        """Two classes need one logit."""
+        return self.classes if self.classes > 2 else 1
+
+    @abstractmethod
+    def module_loss(self, output: Any, target: Tensor) -> Tensor:
+        """The mean loss of what a module returned for one batch."""
+
+    def quality(self, outputs: Callable[[], np.ndarray], y: np.ndarray) -> dict[str, float]:
+        """Scores of one model besides its loss. `outputs()` computes its [output, row]."""
+        return {}
+
+    def quality_from_losses(self, loss: float, baseline: float) -> dict[str, float]:
+        """Scores that follow from the mean test loss, and from that of the constant prediction."""
+        return {}
+
+
+class BuiltInTask(Task):
+    """A task whose loss is a mean over rows, and which built-in models can learn."""
+
+    @abstractmethod
+    def row_losses(self, outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """[..., row]"""
+
+    @abstractmethod
+    def mean_loss(self, outputs: Tensor, y: Tensor) -> Tensor:
+        """[...]"""
+
+    @abstractmethod
+    def slopes(self, outputs: Tensor, y: Tensor) -> Tensor:
+        """Each row's derivative of the loss in its outputs. It may overwrite `outputs`."""
+
+    @abstractmethod
+    def constant(self, y: np.ndarray) -> np.ndarray:
+        """The best outputs that ignore the features: [output]."""
+
+    def module_loss(self, output: Any, target: Tensor) -> Tensor:
+        return self.mean_loss(self.columns(output, len(target)), target.view(1, -1))
+
+    def columns(self, output: Any, rows: int) -> Tensor:
+        """What a module returned, as [output, row]."""
+        allowed = (1, 2) if self.classes == 2 else (self.outputs,)
+        shape = getattr(output, "shape", None)
+        if rows == 1 and shape is not None:  # it may have squeezed the row away
+            shape = (1, *shape)
+        if not (shape and shape[0] == rows and output.numel() // rows in allowed):
+            got = type(output).__name__ if shape is None else tuple(output.shape)
+            raise BadInput(
+                f"For {rows} rows the model returned {got}, but this task needs a tensor of shape "
+                f"({rows}, {allowed[-1]}). For other outputs, give your own model.loss."
+            )
+        columns: Tensor = output.reshape(rows, -1).mT
+        return columns

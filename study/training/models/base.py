@@ -1,0 +1,77 @@
+"""What a kind of model says about itself. Nothing here imports torch until a model is built."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from study.config.resolved import ResolvedExperiment
+from study.data.replicate import Replicate
+from study.regularizers.base import Ends, Scales
+from study.training.geometry import Geometry, Weights
+from study.usercode.code import UserCode
+
+if TYPE_CHECKING:
+    from study.training.stacked.members import Members, Stacked
+
+
+@dataclass(frozen=True)
+class Model(ABC):
+    experiment: ResolvedExperiment
+
+    # Each feature has a weight of its own, which can be shown and compared with exact solutions.
+    has_coefficients: ClassVar[bool] = False
+    # Its gradients come from formulas, its replicates stack, and its fastest stable rate is known.
+    built_in: ClassVar[bool] = True
+
+    @abstractmethod
+    def describe(self, size: str, classes: int) -> str:
+        """A phrase for the report. `size` counts the parameters."""
+
+    @abstractmethod
+    def weights(self, replicate: Replicate, code: UserCode | None) -> Weights:
+        """Raises BadInput if the model cannot learn from these rows."""
+
+    @abstractmethod
+    def rates(self, geometry: Geometry | None, steps: int) -> Ends:
+        """The default range of the learning rate."""
+
+    @abstractmethod
+    def stacked(self, members: Members, code: UserCode | None) -> Stacked: ...
+
+    def stacks(
+        self, asked: bool | None, replicate: Callable[[], Replicate], code: UserCode | None
+    ) -> bool:
+        """Whether trials train together. It follows from the model, never from a timing."""
+        return asked is not False
+
+    def scales(self, geometry: Geometry | None, weights: Weights, reach: Ends | None) -> Scales:
+        """`reach` is the range of learning rate × steps, or None for an exact solution."""
+        l2_norm, l1_norm = weights.l2_norm or 1, weights.l1_norm or 1
+        return Scales(
+            decay=(1e-6, 1.0),
+            threshold=(1e-6, 0.1),
+            l2_radius=(0.1 * l2_norm, 5 * l2_norm),
+            l1_radius=(0.01 * l1_norm, 3 * l1_norm),
+            subset=max(weights.penalized, 1),
+            epochs=self.experiment.training.epochs,
+        )
+
+    def _dense_weights(self, replicate: Replicate, hidden: Sequence[int]) -> Weights:
+        """The expected sizes of fully connected layers."""
+        widths = (replicate.x.shape[1], *hidden, replicate.task.outputs)
+        inputs, outputs = np.array(list(pairwise(widths)), float).T
+        counts, init_std = inputs * outputs, self.experiment.model.init_std
+        spread = (3 * inputs) ** -0.5 if init_std is None else init_std
+        biases = outputs.sum() * self.experiment.training.decay_bias
+        return Weights(
+            parameters=int(counts.sum() + outputs.sum()),
+            penalized=int(counts.sum() + biases) - len(replicate.unpenalized) * widths[-1],
+            l2_norm=float(np.sqrt((counts * spread**2).sum())),
+            l1_norm=float((0.8 * counts * spread).sum()),
+        )

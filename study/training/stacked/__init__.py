@@ -1,0 +1,1 @@
+"""Trains many models at once, as stacked tensors."""
