@@ -117,6 +117,8 @@ def _frame(x: Any, y: Any, target: str) -> pd.DataFrame:
         raise BadInput(
             f"The inputs have a column '{target}', the target's name. Drop or rename it."
         )
+    if isinstance(y, pd.Series | pd.DataFrame) and y.isna().any(axis=None):
+        y = y.astype(object)  # NumPy would turn integers into floats, which merge the large ones
     column = pd.DataFrame({target: np.asarray(y).reshape(-1)})
     return pd.concat([x.reset_index(drop=True), column], axis=1)
 
@@ -149,7 +151,7 @@ def _tensors(parts: list[Any], settings: TableData, own_loss: bool) -> Table:
         notes=[f"Each input is an array of shape {x.shape[1:]} and type {x.dtype}."],
     )
     part = np.repeat(list(given), [len(pair[0]) for pair in given.values()])
-    return Table(x, y, classes, None, None, part, (), (), ".", description)
+    return Table(x, y, classes, None, None, part, (), (), ".", description, labels=classes)
 
 
 def _targets(

@@ -166,7 +166,7 @@ class Encoder:
 
     def transform(self, rows: pd.DataFrame) -> np.ndarray:
         """float64 [rows, encoded columns]. Raises ValueError for what cannot be read."""
-        values = self._values(self._select(rows))
+        values = self._values(self.select(rows))
         values -= self.mean
         values /= self.scale
         values[np.isnan(values) | self.constant] = 0
@@ -205,11 +205,12 @@ class Encoder:
         levels = self.levels[name]
         return levels[1:] if len(levels) == 2 else levels
 
-    def _select(self, rows: pd.DataFrame) -> pd.DataFrame:
+    def select(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """The encoder's columns of these rows, in its order."""
         given = rows.columns.tolist()
         if given == self.columns:
             return rows
-        exact = {str(name): at for at, name in enumerate(given)}
+        exact = {tidy(name): at for at, name in enumerate(given)}
         loose = {tidy(name).casefold(): at for at, name in enumerate(given)}
         for name in exact.keys() & self.columns:
             loose.pop(name.casefold(), None)  # so that `x` never stands in for a feature `X`

@@ -28,6 +28,8 @@ _PARQUET = {".parquet", ".pq"}
 # In order of preference: where commas and semicolons both recur, the commas are decimal marks.
 _SEPARATORS = ["\t", ";", ",", "|", " "]
 _SPELLED = {"tab": "\t", "\\t": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": " "}
+# By default a null turns these into floats, which merge neighbouring integers above 2⁵³.
+_EXACT = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
 _HEAD = 60
 _BATCH_CELLS = 500_000
 
@@ -76,7 +78,7 @@ def read_frame(frame: pd.DataFrame, source: str, settings: TableData) -> Raw:
 def _read_parquet(path: Path, source: str, settings: TableData) -> Raw:
     with pq.ParquetFile(path) as file:
         limits.check_shape(source, file.metadata.num_rows, file.metadata.num_columns)
-        return read_frame(file.read().to_pandas(), source, settings)
+        return read_frame(file.read().to_pandas(types_mapper=_EXACT.get), source, settings)
 
 
 def _read_workbook(path: Path, source: str, settings: TableData) -> Raw:

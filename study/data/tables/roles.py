@@ -2,12 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from study.data.tables import privacy
 from study.data.tables.encoding import Cells, tidy
 from study.data.tables.reading import UNNAMED
 from study.errors import BadInput, suggestion
@@ -74,7 +75,7 @@ def read_feature(
     values, strays = cells.numbers(column if used.all() else column[used])
     if strays and role is None and not are_stray(values, strays):
         return _read_categories(name, cells.labels(column[used]), declared=False)
-    if strays and role is None and _ID.fullmatch(name):
+    if strays and role is None and (_ID.fullmatch(name) or privacy.are_contacts(strays)):
         return _identifier()
     advice = "If they are categories, add it to data.categorical; to leave it out, to data.drop."
     check_numbers(f"Column '{name}'", values, strays, advice)
@@ -82,13 +83,21 @@ def read_feature(
     if not len(present):
         return Reading("ignored", "empty")
     if role is None and (present == np.round(present)).all():
-        if _ID.fullmatch(name):
+        if _ID.fullmatch(name) or privacy.are_personal_numbers(name, column, present):
             return _identifier()
         # Dropped rows leave gaps in the count, so the whole column is asked.
         if _numbers_rows(name, values if used.all() else cells.numbers(column)[0]):
             return Reading("ignored", "row numbers; data.numeric makes it a feature")
     facts = ["constant"] if present.min() == present.max() else []
     return Reading("numeric", _detail(facts, len(values) - len(present)), values)
+
+
+def is_nested(column: pd.Series) -> bool:
+    """Whether its cells hold lists, records or bytes."""
+    if column.dtype.kind not in "OSV" or isinstance(column.dtype, pd.StringDtype):
+        return False
+    kinds = set(map(type, column.to_numpy(dtype=object)))
+    return any(issubclass(kind, bytes) or not issubclass(kind, Hashable) for kind in kinds)
 
 
 def is_labelled(column: pd.Series) -> bool:
@@ -145,10 +154,28 @@ def _read_categories(name: str, labels: pd.Categorical, declared: bool) -> Readi
                 f"names or free text: {len(levels):,} different values; "
                 "data.categorical makes it a feature",
             )
+        if privacy.identifies_people(labels):
+            return _identifier()
     facts = [f"{len(levels):,} levels"]
     if len({level.casefold() for level in levels}) < len(levels):
         facts.append("some differing only in letter case")
     return Reading("categorical", _detail(facts, len(labels) - present), labels)
+
+
+def without_rare_values(reading: Reading, fitted: np.ndarray) -> Reading:
+    """Leaves out what only a row or two hold. `fitted` marks the rows behind the logged model."""
+    values = reading.values
+    if isinstance(values, np.ndarray) and privacy.reveals_a_number(values[fitted]):
+        return Reading("ignored", "its mean would reveal the values of a row or two")
+    if isinstance(values, pd.Categorical) and (rare := privacy.rare_levels(values[fitted])):
+        common, remedy = values.remove_categories(rare), "data.categorical keeps them"
+        if len(common[fitted].dropna().unique()) < 2:
+            return Reading("ignored", f"constant but for levels of a row or two; {remedy}")
+        detail = (
+            f"{reading.detail}; {len(rare)} level(s) of a row or two read as missing ({remedy})"
+        )
+        return Reading(reading.role, detail, common)
+    return reading
 
 
 def _numbers_rows(name: str, values: np.ndarray) -> bool:

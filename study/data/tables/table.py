@@ -1,8 +1,7 @@
 """The user's rows, read and checked, before any split and before anything is fitted."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -13,13 +12,23 @@ from study.data.tables import limits
 from study.data.tables.encoding import Cells, tidy
 from study.data.tables.formats import find_decimal, rank_times
 from study.data.tables.reading import Raw, read_file, read_frame
-from study.data.tables.roles import Names, Reading, check_numbers, read_feature
-from study.data.tables.target import Label, read_target
+from study.data.tables.roles import (
+    Names,
+    Reading,
+    check_numbers,
+    is_nested,
+    read_feature,
+    without_rare_values,
+)
+from study.data.tables.target import Label, given_labels, read_target
 from study.errors import BadInput
 from study.records.description import Column, Description, Role
 
 _KEYS: tuple[Role, ...] = ("target", "group", "time")
 _SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
+_NESTED = "lists, records or bytes, not single values"
+# pandas reads these as missing in a CSV, and so does MLflow's server. Here they are categories.
+_MISSING_TO_PANDAS = {"None", "#NA", "#N/A N/A", "-NaN", "-nan"}
 
 
 @dataclass(frozen=True)
@@ -34,6 +43,9 @@ class Table:
     missing: tuple[str, ...]
     decimal: str
     description: Description
+    labels: tuple[Label, ...] = ()  # `classes` as the user's rows spell them
+    # For a column with no missing cell: its level that a CSV reader turns into a missing cell.
+    blank_levels: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -45,9 +57,16 @@ class _Part:
     used: np.ndarray
 
     def column(self, name: str) -> pd.Series:
-        return self.raw.frame[self.names.find(name, "Every file needs the table's columns")][
-            self.used
-        ]
+        return self.whole_column(name)[self.used]
+
+    def whole_column(self, name: str) -> pd.Series:
+        column = self.raw.frame[self.names.find(name, "Every file needs the table's columns")]
+        if is_nested(column):
+            raise BadInput(
+                f"Column '{name}' of {self.raw.source} holds {_NESTED}. "
+                "Convert it to numbers or text, or use another column."
+            )
+        return column
 
 
 def load_table(
@@ -77,12 +96,16 @@ def load_table(
         for role, name in keys.items()
     }
     target = read_target(keys["target"], keyed["target"], part == 0, cells, settings.task)
+    whole = {name: _read_column(name, declared.get(name), parts, cells) for name in names.names}
+    fitted = part != 2
     readings = {
-        name: _read_column(name, declared.get(name), parts[0], cells) for name in names.names
+        name: each if declared.get(name) == "categorical" else without_rare_values(each, fitted)
+        for name, each in whole.items()
     }
-    features = _features(readings, parts, cells)
+    features = _features(readings)
+    blank_levels, blank_notes = _blank_levels(features, whole)
 
-    notes = [note for raw in raws.values() for note in raw.notes] + target.notes
+    notes = [note for raw in raws.values() for note in raw.notes] + target.notes + blank_notes
     if cells.decimal == ",":
         notes.append("Read numbers with a decimal comma (data.decimal).")
     notes += _duplicates(features, target.values)
@@ -108,6 +131,8 @@ def load_table(
             columns=[Column(name=n, role=r.role, detail=r.detail) for n, r in readings.items()],
             notes=list(dict.fromkeys(notes)),
         ),
+        labels=given_labels(keyed["target"], target, from_text=raws[0].separator is not None),
+        blank_levels=blank_levels,
     )
 
 
@@ -179,32 +204,30 @@ def _is_summary(frame: pd.DataFrame) -> np.ndarray:
     return rows
 
 
-def _read_column(name: str, role: Role | None, table: _Part, cells: Cells) -> Reading:
+def _read_column(name: str, role: Role | None, parts: list[_Part], cells: Cells) -> Reading:
+    """The role that the table's rows show, and the values in all parts."""
     if role == "ignored":
         return Reading(role, "in data.drop")
     if role in _KEYS:
         return Reading(role)
-    try:
-        return read_feature(name, table.raw.frame[name], table.used, cells, role)
-    except TypeError:  # cells that cannot be hashed
-        return Reading("ignored", "lists or records, not single values")
+    table, *others = parts
+    column = table.raw.frame[name] if role is None else table.whole_column(name)
+    if is_nested(column):
+        return Reading("ignored", _NESTED)
+    reading = read_feature(name, column, table.used, cells, role)
+    if reading.values is None or not others:
+        return reading
+    pieces = [reading.values, *(_more(name, reading.role, each, cells) for each in others)]
+    if reading.role == "numeric":
+        return replace(reading, values=np.concatenate(pieces))
+    return replace(reading, values=union_categoricals(pieces, sort_categories=True))
 
 
-def _features(readings: dict[str, Reading], parts: list[_Part], cells: Cells) -> pd.DataFrame:
-    usable = {name: each for name, each in readings.items() if each.values is not None}
-    if all(each.detail.startswith("constant") for each in usable.values()):
+def _features(readings: dict[str, Reading]) -> pd.DataFrame:
+    columns = {name: each.values for name, each in readings.items() if each.values is not None}
+    if all(readings[name].detail.startswith("constant") for name in columns):
         why = [f"'{name}': {each.detail or each.role}" for name, each in readings.items()]
         raise BadInput(f"No column can serve as a feature. {'. '.join(why[:6])}.")
-    columns: dict[str, Any] = {}
-    for name, reading in usable.items():
-        pieces: list[Any] = [
-            reading.values,
-            *(_more(name, reading.role, each, cells) for each in parts[1:]),
-        ]
-        if reading.role == "numeric":
-            columns[name] = np.concatenate(pieces) if parts[1:] else pieces[0]
-        else:
-            columns[name] = union_categoricals(pieces, sort_categories=True)
     features = pd.DataFrame(columns)
     levels = (len(each.categories) for each in columns.values() if hasattr(each, "categories"))
     width = len(columns) + sum(count - 1 for count in levels if count > 2)
@@ -221,6 +244,25 @@ def _more(name: str, role: Role, part: _Part, cells: Cells) -> np.ndarray | pd.C
     values, strays = cells.numbers(part.column(name))
     check_numbers(f"Column '{name}' of {part.raw.source}", values, strays, "")
     return values
+
+
+def _blank_levels(
+    features: pd.DataFrame, readings: dict[str, Reading]
+) -> tuple[dict[str, str], list[str]]:
+    """The level that a missing cell must have been, and a note where that cannot be known."""
+    levels, notes = {}, []
+    for name, reading in readings.items():
+        if not isinstance(reading.values, pd.Categorical) or name not in features:
+            continue
+        words = sorted(_MISSING_TO_PANDAS.intersection(features[name].cat.categories))
+        if len(words) == 1 and not reading.values.isna().any():
+            levels[name] = words[0]
+        elif words:
+            notes.append(
+                f"pandas cannot tell the level '{words[0]}' of '{name}' from the missing cells "
+                "of a CSV. Send the served model JSON, or read with keep_default_na=False."
+            )
+    return levels, notes
 
 
 def _unpenalized(

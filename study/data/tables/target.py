@@ -1,5 +1,6 @@
 """The task that a target column sets, and its values as numbers or class codes."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,7 @@ from study.errors import BadInput
 Label = str | int | float | bool
 
 _FEW_VALUES = 10
+_EXACT_BELOW = 2**53  # floats hold every integer up to here
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,15 @@ def read_target(
         f"The target '{name}'", values, strays, "If it holds classes, set data.task=classification."
     )
     distinct = np.unique(values[own])
+    if len(distinct) <= _FEW_VALUES and np.abs(distinct).max() >= _EXACT_BELOW:
+        count = len(cells.labels(column[own]).categories)
+        if task is None and count == 2:
+            return _read_classes(name, cells.labels(column), own)
+        if count > len(distinct):
+            raise BadInput(
+                f"The target '{name}' has integers too large to tell apart as quantities. If they "
+                "are classes, set data.task=classification. Otherwise subtract the smallest."
+            )
     _check_varies(name, len(distinct))
     if task is None and len(distinct) == 2:
         return _read_classes(name, Cells().labels(pd.Series(values)), own)
@@ -72,6 +83,24 @@ def _read_classes(name: str, labels: pd.Categorical, own: np.ndarray) -> Target:
         notes.append("Some classes differ only in letter case, and are kept apart.")
     codes = order.argsort()[labels.codes].astype(np.int64)
     return Target("classification", codes, tuple(typed[at] for at in order), notes)
+
+
+def given_labels(column: pd.Series, target: Target, from_text: bool) -> tuple[Label, ...]:
+    """Each class as the user's rows most often spell it, with its spaces, zeros and type."""
+    if not target.classes:
+        return ()
+    codes, cells = pd.factorize(column)
+    commonest = pd.Series(codes).groupby(target.values).agg(lambda own: own.mode()[0])
+    spelled = cells.take(commonest.to_numpy()).tolist()
+    labels = [cell.item() if isinstance(cell, np.generic) else cell for cell in spelled]
+    # A text file has no types. Its numbers and booleans are such, but `01` is a code.
+    is_typed = from_text and not isinstance(target.classes[0], str)
+    if is_typed and not any(re.match(r"\s*0\d", str(cell)) for cell in labels):
+        return target.classes
+    return tuple(
+        given if isinstance(given, Label) else read
+        for given, read in zip(labels, target.classes, strict=True)
+    )
 
 
 def _typed(texts: list[str]) -> list[Label]:
