@@ -1,60 +1,137 @@
 """Pickles a trained network for the store, without the rows that its code happens to name."""
 
-from collections.abc import Callable, Iterator, Sized
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
+from contextlib import ExitStack, contextmanager, suppress
+from copy import deepcopy
 from functools import partial
 from types import ModuleType
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
 
-from study.usercode.fingerprint import functions_behind, global_names
-from study.usercode.loading import pickled
+from study.errors import StudyError
+from study.usercode.packages import is_users
+from study.usercode.portable import portable
+from study.usercode.reach import functions_behind, global_names, names
 
-
-def _variables(module: nn.Module) -> Iterator[tuple[Any, Callable[[Any], None]]]:
-    """Each global or enclosed variable that the module's code names: its value, and its setter."""
-    layers = list(module.modules())
-    code = [
-        *map(type, layers),
-        *(v for layer in layers for v in vars(layer).values() if callable(v)),
-    ]
-    for function in functions_behind(code):
-        for name in global_names(function):
-            yield function.__globals__[name], partial(function.__globals__.__setitem__, name)
-        for cell in function.__closure__ or ():
-            yield cell.cell_contents, partial(setattr, cell, "cell_contents")
+Batch = Tensor | Sequence[Any] | Mapping[str, Any]
+Setter = Callable[[Any], None]
 
 
-def _hollow(value: Any) -> Any:
-    """Its size, without its content."""
-    if hasattr(value, "shape"):
-        return torch.zeros(()).expand(tuple(value.shape))
-    return range(len(value)) if isinstance(value, Sized) else None
+def exported(module: nn.Module, x: Batch) -> bytes:
+    """The module in evaluation mode, pickled so that it loads on a CPU without the user's files.
+
+    The module and the batch `x` may be on any device. The module and torch's random state are
+    left as they were. Raises StudyError, with the cause, if the module cannot be saved.
+    """
+    try:
+        if any(map(is_lazy, module.parameters())):  # its first call cannot be undone
+            module = deepcopy(module)
+        with _preserved(module), torch.no_grad(), _without_rows(module.eval(), x):
+            # A layer may keep its last input, so the last input is made up.
+            try:
+                _outputs(module, x, torch.zeros_like)
+            except Exception:  # such as for sequences of length zero
+                _outputs(module, x, torch.ones_like)
+            return portable(module)
+    except Exception as error:
+        raise StudyError(f"The model cannot be saved: {type(error).__name__}: {error}") from error
 
 
-def exported(module: nn.Module, x: Tensor) -> bytes:
-    """A class that says `nn.Linear(X.shape[1], 1)` would take all of X along. So while it is
-    pickled, each such variable is hollow, unless the outputs for the batch `x` need its content."""
+def _mapped(change: Callable[[Tensor], Tensor], x: Any) -> Any:
+    if isinstance(x, Mapping):
+        return {name: _mapped(change, part) for name, part in x.items()}
+    if isinstance(x, tuple | list):
+        return [_mapped(change, part) for part in x]
+    return change(x) if isinstance(x, Tensor) else x
 
-    def outputs() -> Any:
-        torch.manual_seed(0)
-        return module(x.clone())
+
+def _outputs(module: nn.Module, x: Batch, copy: Callable[[Tensor], Tensor] = torch.clone) -> Any:
+    """For a copy of the batch, and always from the same random state."""
+    x = _mapped(copy, x)
+    devices = {p.device for p in module.parameters() if p.device.type != "cpu"}
+    with torch.random.fork_rng(devices, device_type=next((d.type for d in devices), "cpu")):
+        if isinstance(x, Mapping):
+            output = module(**x)
+        else:
+            output = module(x) if isinstance(x, Tensor) else module(*x)
+    return getattr(output, "logits", output)
+
+
+@contextmanager
+def _preserved(module: nn.Module) -> Iterator[None]:
+    """Undoes what calls do to a module's mode, attributes, parameters and buffers.
+
+    A deep copy would not do, since its hooks and lambdas would still act on the original.
+    """
+    attributes = [vars(layer) for layer in module.modules()]
+    inner = [v for each in attributes for v in each.values() if type(v) in (dict, list)]
+    containers: list[Any] = [*attributes, *inner]
+    contents = [each.copy() for each in containers]
+    tensors = [*module.parameters(), *module.buffers()]
+    tensors = [t for t in tensors if not is_lazy(t) and t.layout == torch.strided]
+    values = [(tensor.data, tensor.data.to("cpu", copy=True)) for tensor in tensors]
+    try:
+        yield
+    finally:
+        for container, content in zip(containers, contents, strict=True):
+            container.clear()
+            (container.update if isinstance(container, dict) else container.extend)(content)
+        for tensor, (memory, value) in zip(tensors, values, strict=True):
+            tensor.data = memory if torch.equal(memory.cpu(), value) else memory.copy_(value)
+
+
+@contextmanager
+def _without_rows(module: nn.Module, x: Batch) -> Iterator[None]:
+    """A class that says `nn.Linear(X.shape[1], 1)` would take all of X along. So in this block
+    each such variable is hollow, unless the outputs for the batch `x` need its content."""
+    expected = _outputs(module, x)
 
     def unchanged() -> bool:
         with suppress(Exception):
-            torch.testing.assert_close(outputs(), expected, rtol=0, atol=0, equal_nan=True)
+            outputs = _outputs(module, x)
+            torch.testing.assert_close(outputs, expected, rtol=0, atol=0, equal_nan=True)
             return True
         return False
 
     with ExitStack() as restore:
-        expected = outputs()
         for value, put in list(_variables(module)):
-            if not (callable(value) or isinstance(value, str | int | float | ModuleType)):
-                restore.callback(put, value)
-                put(_hollow(value))
-                if not unchanged():
-                    put(value)
-        module(torch.zeros_like(x))  # a layer may keep its last input
-        return pickled(module)
+            restore.callback(put, value)
+            put(_hollow(value))
+            if not unchanged():
+                put(value)
+        yield
+
+
+def _variables(module: nn.Module) -> Iterator[tuple[Any, Setter]]:
+    """Each variable that would be pickled with the module's code and may hold data."""
+    layers = list(module.modules())
+    functions = functions_behind(
+        [*map(type, layers), *(v for layer in layers for v in vars(layer).values() if callable(v))]
+    )
+    variables: list[tuple[Any, Setter]] = []
+    for function in functions:
+        scope, cells = function.__globals__, function.__closure__ or ()
+        variables += [(scope[n], partial(scope.__setitem__, n)) for n in global_names(function)]
+        variables += [(c.cell_contents, partial(setattr, c, "cell_contents")) for c in cells]
+    named, opened = {name for function in functions for name in names(function)}, set()
+    for value, put in variables:  # the list grows
+        if not (callable(value) or isinstance(value, str | int | float | ModuleType | None)):
+            yield value, put
+        elif isinstance(value, ModuleType) and value not in opened and is_users(value):
+            # A file of the user's is pickled whole, with all that the code never names.
+            opened.add(value)
+            for name, member in vars(value).items():
+                if name in named:
+                    variables.append((member, partial(setattr, value, name)))
+                elif not name.startswith("__"):
+                    yield member, partial(setattr, value, name)
+
+
+def _hollow(value: Any) -> Any:
+    """Its size, without its content."""
+    if isinstance(shape := getattr(value, "shape", None), tuple):
+        return torch.zeros(()).expand(shape)
+    return range(len(value)) if isinstance(value, Sized) else None

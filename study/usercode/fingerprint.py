@@ -1,47 +1,51 @@
-"""What a function of the user's reaches: other functions, classes and constants."""
+"""What the user's functions are made of, in a form that is the same in every process."""
 
-import functools
 import inspect
-from collections.abc import Iterator, Sized
-from types import CodeType, FunctionType, ModuleType
+from collections.abc import Iterator
+from enum import Enum
+from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
-from study.usercode.loading import home, is_users
+import numpy as np
+
+from study.usercode.packages import home, is_users
+from study.usercode.reach import codes, is_array, reached
+
+_CONSTANT = str | bytes | int | float | complex | range | slice | Enum | None
 
 
-def _reached(value: Any, seen: dict[int, Any]) -> Iterator[Any]:
-    """The value, and all of the user's that it uses."""
-    if isinstance(value, str | int | float | None):
-        yield value
-    elif id(value) not in seen:
-        seen[id(value)] = value
-        yield value
-        for part in _parts(value):
-            yield from _reached(part, seen)
-
-
-def fingerprint(value: Any) -> Iterator[str]:
-    """The source of a function, and of the user's functions, classes and constants that it uses."""
-    for part in _reached(value, {}):
-        if isinstance(part, str | int | float | None):
+def fingerprint(value: Any) -> Iterator[str | np.ndarray]:
+    """The source of a function, and all the code, constants, arrays and tensors that it uses."""
+    yield "with values"  # so that it never equals a fingerprint of 0.1.0
+    for part in reached(value):
+        if isinstance(part, _CONSTANT):
             yield repr(part)
-        elif isinstance(part, type | FunctionType):
-            yield _source(part) if is_users(home(part)) else part.__qualname__
+        elif isinstance(part, type | FunctionType) and is_users(home(part)):
+            yield source(part)
+        elif isinstance(part, type | FunctionType | BuiltinFunctionType):
+            yield part.__qualname__
+        elif isinstance(part, set | frozenset):
+            yield from sorted(repr(item) for item in part if isinstance(item, _CONSTANT))
+        elif is_array(part):
+            yield _content(part)
 
 
-def functions_behind(value: Any) -> list[FunctionType]:
-    return [p for p in _reached(value, {}) if isinstance(p, FunctionType) and is_users(home(p))]
+def _content(array: Any) -> str | np.ndarray:
+    if hasattr(array, "detach"):
+        from torch.nn.parameter import is_lazy
+
+        if is_lazy(array) or array.is_meta:
+            return "no values yet"
+        tensor = array.dequantize() if array.is_quantized else array.detach().to_dense()
+        # Moving a module to another device or to a wider type leaves its digest as it was.
+        array = (tensor.cpu().double() if tensor.is_floating_point() else tensor).numpy(force=True)
+    values = np.asarray(array)
+    if values.dtype.kind in "biufc":
+        return values
+    return repr([cell for cell in values.ravel().tolist() if isinstance(cell, _CONSTANT)])
 
 
-def _names(function: FunctionType) -> list[str]:
-    return [name for code in _codes(function.__code__) for name in code.co_names]
-
-
-def global_names(function: FunctionType) -> list[str]:
-    return [name for name in _names(function) if name in function.__globals__]
-
-
-def _source(value: type | FunctionType) -> str:
+def source(value: type | FunctionType) -> str:
     if isinstance(value, type):
         return value.__name__
     try:
@@ -53,36 +57,6 @@ def _source(value: type | FunctionType) -> str:
     return repr(
         [
             (code.co_code, code.co_names, [c for c in code.co_consts if not inspect.iscode(c)])
-            for code in _codes(value.__code__)
+            for code in codes(value.__code__)
         ]
     )
-
-
-def _codes(code: CodeType) -> list[CodeType]:
-    return [code, *(inner for c in code.co_consts if inspect.iscode(c) for inner in _codes(c))]
-
-
-def _parts(value: Any) -> list[Any]:
-    if isinstance(value, list | tuple):
-        return list(value)
-    if isinstance(value, dict):
-        return [*value, *value.values()]
-    if isinstance(value, functools.partial):
-        return [value.func, value.args, value.keywords]
-    if isinstance(value, ModuleType):
-        return []
-    if not callable(value) and isinstance(value, Sized):  # rows, which have a digest of their own
-        return []
-    if not isinstance(value, type | FunctionType):  # an instance, such as a loss module
-        fields = getattr(value, "__dict__", {})
-        return [type(value), *(v for k, v in fields.items() if k[0] != "_" and k != "training")]
-    if not is_users(home(value)):
-        return []
-    if isinstance(value, type):
-        own = [v for k, v in vars(value).items() if isinstance(v, FunctionType) or k[0] != "_"]
-        return [*value.__bases__, *own]
-    used = [value.__globals__[name] for name in global_names(value)]
-    modules = [vars(m) for m in used if isinstance(m, ModuleType) and is_users(m)]
-    used += [module[name] for module in modules for name in _names(value) if name in module]
-    cells = [cell.cell_contents for cell in value.__closure__ or ()]
-    return [*used, *cells, *(value.__defaults__ or ())]

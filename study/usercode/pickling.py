@@ -1,0 +1,59 @@
+"""Pickles the user's code and modules for a process that cannot import the user's files."""
+
+import io
+from types import ModuleType
+from typing import Any
+
+import cloudpickle
+from torch import nn
+from torch.nn.utils import parametrize
+
+from study.usercode.packages import home, is_users
+
+
+class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Copies the user's own code into the pickle, and only names what is installed."""
+
+    def __init__(self) -> None:
+        self._file = io.BytesIO()
+        self._copied: set[ModuleType] = set()
+        super().__init__(self._file)
+
+    def dumps(self, value: Any) -> bytes:
+        try:
+            self.dump(value)
+        finally:
+            for module in self._copied:
+                cloudpickle.unregister_pickle_by_value(module)
+        return self._file.getvalue()
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, nn.Module) and parametrize.is_parametrized(value):
+            return _reduce_parametrized(value)
+        module = home(value)
+        registered = (
+            module is None or module.__name__ in cloudpickle.list_registry_pickle_by_value()
+        )
+        if module is not None and not registered and is_users(module):
+            cloudpickle.register_pickle_by_value(module)
+            self._copied.add(module)
+        return super().reducer_override(value)
+
+
+def _reduce_parametrized(layer: Any) -> tuple[Any, ...]:
+    """torch gives a parametrized layer a class that refuses to be pickled. This is its like."""
+
+    def computed(name: str) -> property:
+        return property(
+            lambda self: self.parametrizations[name](),
+            lambda self, value: self.parametrizations[name].right_inverse(value),
+        )
+
+    plain: Any = parametrize.type_before_parametrizations(layer)
+    tensors = {name: computed(name) for name in layer.parametrizations}
+    kind = type(type(layer).__name__, (plain,), tensors)
+    return object.__new__, (kind,), plain.__getstate__(layer)
+
+
+def pickled(value: Any) -> bytes:
+    return Pickler().dumps(value)
