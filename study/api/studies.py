@@ -164,6 +164,8 @@ def _supplied_again(
 
     resources = _gathered(_relocated(manifest.experiment, settings), objects)
     was, now = manifest.provenance, provenance(manifest.experiment, resources)
+    if resources.code and resources.code.matches(was.model_digest):
+        now.model_digest = was.model_digest  # regstudy 0.1.0 computed it in another way
     for what, key in (("data", "data_digest"), ("model code", "model_digest")):
         if getattr(was, key) != getattr(now, key):
             raise BadInput(

@@ -12,7 +12,7 @@ from study.data import synthetic
 from study.data.replicate import Draw, Replicate
 from study.errors import BadInput
 from study.usercode.code import Function, UserCode
-from study.usercode.loading import load
+from study.usercode.loading import Files, load
 
 if TYPE_CHECKING:
     from study.data.tables.table import Table
@@ -55,10 +55,12 @@ def gather(experiment: Experiment, supplied: Supplied) -> Resources:
         return Resources(table)
     if model.factory is None:
         raise BadInput("model.kind: custom needs model.factory, as in my_models.py:build.")
-    factory = supplied.model or load("model.factory", model.factory)
-    loss = supplied.loss or (load("model.loss", model.loss) if model.loss else None)
+    files: Files = {}
+    factory = supplied.model or load("model.factory", model.factory, files)
+    loss = supplied.loss or (load("model.loss", model.loss, files) if model.loss else None)
     try:
         pickle.dumps(code := UserCode(factory, loss))
     except (pickle.PicklingError, TypeError) as error:
         raise BadInput(f"The model's code cannot be sent to workers: {error}") from error
+    _ = code.digest  # taken now and kept, since running the code may change what it holds
     return Resources(table, code)
