@@ -4,7 +4,7 @@ import json
 import shutil
 import tempfile
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,7 @@ import mlflow.pyfunc
 import numpy as np
 from mlflow.entities import LoggedModelOutput
 from mlflow.models import Model, ModelSignature
-from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema, TensorSpec
-from mlflow.types.schema import AnyType
+from mlflow.types import ParamSchema, ParamSpec, Schema, TensorSpec
 
 from study.config.data import SyntheticData
 from study.config.experiment import Experiment
@@ -30,23 +29,33 @@ from study.training.outcome import Fitted
 @dataclass(frozen=True)
 class Servable:
     detail: Fitted
-    classes: tuple[Any, ...]
+    classes: tuple[Any, ...]  # as the user spelled them
     shape: tuple[int, ...]  # of one input, where there is no encoder
-    given_dtype: str  # of the user's arrays
     dtype: str  # of the inputs that a network takes
     raw: bool  # the user's own loss does not say what the outputs mean
+    columns: tuple[str, ...] = ()  # all of the table's, in order
+    target: str | None = None
+    blank_levels: dict[str, str] = field(default_factory=dict)
 
 
 def servable(detail: Fitted, experiment: Experiment, table: Table | None) -> Servable:
     data, dtype = experiment.data, str(experiment.training.dtype)
     if table is None:
         assert isinstance(data, SyntheticData)
-        return Servable(detail, (), (data.features,), "float64", dtype, raw=False)
+        return Servable(detail, (), (data.features,), dtype, raw=False)
     given = np.dtype(float) if detail.encoder else table.features.dtype
-    dtype = dtype if given.kind == "f" else given.name
     loss = experiment.model.loss
     raw = loss is not None and not (table.classes and "withlogits" in loss.lower().replace("_", ""))
-    return Servable(detail, table.classes, table.features.shape[1:], given.name, dtype, raw)
+    return Servable(
+        detail,
+        table.labels,
+        table.features.shape[1:],
+        dtype if given.kind == "f" else given.name,
+        raw,
+        tuple(column.name for column in table.description.columns),
+        table.description.target,
+        table.blank_levels,
+    )
 
 
 def reserve(run: StudyRun, trials: int, arm: str, setting: Setting) -> tuple[str, bool]:
@@ -62,23 +71,29 @@ def reserve(run: StudyRun, trials: int, arm: str, setting: Setting) -> tuple[str
     ).model_id, False
 
 
-def _signature(model: Servable) -> ModelSignature:
-    encoder, classes = model.detail.encoder, model.classes
-    if encoder is None:
-        inputs = Schema([TensorSpec(np.dtype(model.given_dtype), (-1, *model.shape))])
-    else:
-        # Raw rows have whole numbers, `?` or None in columns of doubles, which MLflow refuses
-        # unless a column may hold anything. The encoder checks them.
-        inputs = Schema([ColSpec(AnyType(), name) for name in encoder.columns])
-    labels = np.array(classes).dtype if classes else np.dtype(float)
+def _signature(model: Servable) -> ModelSignature | None:
+    """It names no inputs. MLflow would enforce their names and types before the model sees the
+    rows, and so refuse arrays, tensors, and names such as 0 or "age ". The model checks them."""
+    labels = np.array(model.classes).dtype if model.classes else np.dtype(float)
     outputs = Schema([TensorSpec(np.dtype(str) if labels.kind == "U" else labels, (-1,))])
-    params = ParamSchema([ParamSpec("probabilities", "boolean", False)]) if classes else None
-    return ModelSignature(inputs, None if model.raw else outputs, params)  # type: ignore[arg-type]
+    params = ParamSchema([ParamSpec("probabilities", "boolean", False)]) if model.classes else None
+    if model.raw and params is None:
+        return None
+    return ModelSignature(None, None if model.raw else outputs, params)  # type: ignore[arg-type]
+
+
+def _requirements(network: bytes | None) -> list[str]:
+    """Names and versions only, so that no index or URL of the caller's is stored."""
+    names = ["mlflow", "numpy", "pandas", *(["torch", "cloudpickle"] if network else [])]
+    versions = {name: metadata.version(name) for name in names}
+    if network:  # an exported network ends in a line of the packages that it needs
+        versions |= dict(pin.split("==") for pin in network.rpartition(b"\n")[2].decode().split())
+    return [f"{name}=={version.partition('+')[0]}" for name, version in versions.items()]
 
 
 def write_model(parent: Parent, model_id: str, model: Servable) -> None:
     detail, client = model.detail, client_for(parent.uri)
-    needs = ["mlflow", "numpy", "pandas", *(["torch", "cloudpickle"] if detail.module else [])]
+    inputs = {"columns": detail.encoder.columns} if detail.encoder else {"shape": [*model.shape]}
     with tempfile.TemporaryDirectory() as temporary, warnings.catch_warnings(action="ignore"):
         fit, saved = Path(temporary) / "fit", Path(temporary) / "model"
         fit.mkdir()
@@ -87,21 +102,23 @@ def write_model(parent: Parent, model_id: str, model: Servable) -> None:
             "weights": None if detail.weights is None else detail.weights.tolist(),
             "y_shift": detail.y_shift,
             "y_scale": detail.y_scale,
-            **{key: getattr(model, key) for key in ("classes", "shape", "dtype", "raw")},
+            **{key: value for key, value in vars(model).items() if key != "detail"},
         }
-        (fit / "fit.json").write_text(json.dumps(state), "utf-8")
+        (fit / "fit.json").write_text(json.dumps(state, default=str), "utf-8")
         shutil.copy(encoding.__file__, fit)
         if detail.module:
             (fit / "network.pkl").write_bytes(detail.module)
         mlflow.pyfunc.save_model(
             saved,
-            python_model=str(Path(__file__).with_name("serving.py")),
+            # A copy, since MLflow records the script's path.
+            python_model=shutil.copy(Path(__file__).with_name("serving.py"), temporary),
             artifacts={"fit": str(fit)},
             signature=_signature(model),
             mlflow_model=Model(run_id=parent.run_id, model_id=model_id),
-            pip_requirements=[
-                f"{name}=={metadata.version(name).partition('+')[0]}" for name in needs
-            ],
+            metadata={"inputs": inputs},
+            pip_requirements=_requirements(detail.module),
+            # Without a project folder, MLflow uploads the caller's pyproject.toml and uv.lock.
+            uv_project_path=temporary,
         )
         client.log_model_artifacts(model_id, str(saved))
     outputs = client.get_run(parent.run_id).outputs

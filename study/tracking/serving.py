@@ -19,9 +19,28 @@ from mlflow.pyfunc.model import PythonModel
 
 def _first(output: Any) -> Any:
     """Of a module with several outputs."""
+    if hasattr(output, "logits"):
+        return output.logits
     if isinstance(output, Mapping):
         return output.get("logits", next(iter(output.values())))
     return output[0] if isinstance(output, tuple | list) else output
+
+
+def _array(rows: Any) -> np.ndarray:
+    return np.asarray(rows.detach().cpu() if hasattr(rows, "detach") else rows)
+
+
+def _frame(rows: Any) -> pd.DataFrame | None:
+    """Rows that come with column names, or None."""
+    if isinstance(rows, pd.DataFrame):
+        return rows
+    if isinstance(rows, Mapping):
+        return pd.DataFrame({name: np.atleast_1d(cells) for name, cells in rows.items()})
+    if isinstance(rows, list) and rows and isinstance(rows[0], Mapping):
+        # MLflow's server wraps each cell of such records in an array.
+        records = [{name: np.asarray(cell).tolist() for name, cell in row.items()} for row in rows]
+        return pd.DataFrame(records, dtype=object)
+    return None
 
 
 class Winner(PythonModel):
@@ -37,23 +56,50 @@ class Winner(PythonModel):
         if self.fit["weights"] is None:
             self.network = pickle.loads((folder / "network.pkl").read_bytes())
 
+    def _table(self, rows: Any) -> pd.DataFrame:
+        """The rows under the table's column names. Unnamed columns are taken in its order."""
+        assert self.encoder is not None
+        columns = self.fit["columns"]
+        inputs = [name for name in columns if name != self.fit["target"]]
+        by_width = {len(names): names for names in (self.encoder.columns, inputs, columns)}
+        frame = _frame(rows)
+        if frame is None:
+            cells = _array(rows)
+            frame = pd.DataFrame(cells.reshape(len(cells), -1))
+            if frame.shape[1] not in by_width:
+                raise ValueError(f"A row needs {len(inputs)} values, and has {frame.shape[1]}.")
+            return frame.set_axis(by_width[frame.shape[1]], axis=1)
+        # pandas numbers the columns of an array, or of a file without a header, from 0.
+        numbered = [*map(str, frame.columns)] == [*map(str, range(frame.shape[1]))]
+        if numbered and "0" not in columns and frame.shape[1] in by_width:
+            return frame.set_axis(by_width[frame.shape[1]], axis=1)
+        return frame
+
+    def _inputs(self, rows: Any) -> np.ndarray:
+        if self.encoder is not None:
+            table = self.encoder.select(self._table(rows)).set_axis(self.encoder.columns, axis=1)
+            for name, level in self.fit["blank_levels"].items():
+                table[name] = table[name].astype(object).fillna(level)
+            return np.asarray(self.encoder.transform(table))
+        x, shape = _array(rows), tuple(self.fit["shape"])
+        if x.shape[1:] not in (shape, (np.prod(shape),)):  # a CSV holds flat rows
+            raise ValueError(f"A row needs the shape {shape}, and has {x.shape[1:]}.")
+        return x.reshape(-1, *shape)
+
     def _outputs(self, x: np.ndarray) -> np.ndarray:
         if self.network is None:
             weights = np.array(self.fit["weights"])
             return np.asarray(x @ weights[:, :-1].T + weights[:, -1])
         import torch
 
-        inputs = torch.tensor(x, dtype=getattr(torch, self.fit["dtype"]))
+        inputs = torch.tensor(np.ascontiguousarray(x), dtype=getattr(torch, self.fit["dtype"]))
         with torch.no_grad():
             parts = inputs.tensor_split(-(-len(inputs) // 1024) or 1)
             return np.concatenate([np.atleast_1d(_first(self.network(p)).numpy()) for p in parts])
 
     def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> Any:
         """Targets in their own units, or labels; with `probabilities`, a column for each class."""
-        if self.encoder is None:
-            x = np.asarray(model_input).reshape(-1, *self.fit["shape"])
-        else:
-            x = self.encoder.transform(model_input)
+        x = self._inputs(model_input)
         outputs, classes = self._outputs(x), self.fit["classes"]
         # Under the user's own loss, only a score for each class is known to mean a label.
         if self.fit["raw"] and not (classes and outputs.size == len(x) * len(classes)):
@@ -65,7 +111,8 @@ class Winner(PythonModel):
         if params and params.get("probabilities"):
             chances = np.exp(logits - np.logaddexp.reduce(logits, 1, keepdims=True))
             return pd.DataFrame(chances, columns=[str(label) for label in classes])
-        return np.array(classes)[logits.argmax(1)]
+        mixed = len(set(map(type, classes))) > 1  # NumPy would give them all one type
+        return np.array(classes, dtype=object if mixed else None)[logits.argmax(1)]
 
 
 set_model(Winner())
