@@ -11,6 +11,7 @@ RARE_ROWS = 2  # a value that at most this many rows hold is written nowhere
 _MANY_LEVELS = 13  # more than the months
 _SMALL_LEVEL_ROWS = 6
 _CELLS_ASKED = 100
+_ROUNDING = 1e-14  # 0.3 and 0.1 + 0.2 are one value
 
 _CONTACT = re.compile(
     r"""(?x)
@@ -75,9 +76,8 @@ def reveals_a_number(values: np.ndarray) -> bool:
         return True
     # A value that all but two rows hold is the median of any five rows.
     first = sorted(present[: 2 * RARE_ROWS + 1].tolist())
-    if len(set(first)) > RARE_ROWS + 1:
-        return False
-    unusual = int((present != first[len(first) // 2]).sum())
+    usual = first[len(first) // 2]
+    unusual = int((np.abs(present - usual) > _ROUNDING * abs(usual)).sum())
     return 0 < unusual <= RARE_ROWS and not np.isin(present, (0, 1)).all()
 
 

@@ -64,10 +64,10 @@ def test_ordinary_columns_are_kept_whole(name, cells, rows):
     assert features(name, cells, rows)[name].notna().all()
 
 
-@pytest.mark.parametrize("rest", [None, 0, 40])
+@pytest.mark.parametrize("rest", [[None], [0], [40], [0.3, 0.1 + 0.2]])
 @pytest.mark.parametrize("few", [[918273], [918273, 5.5]])
 def test_a_number_that_the_mean_would_reveal_is_no_feature(few, rest):
-    assert "c" not in features("c", few + [rest] * ROWS)
+    assert "c" not in features("c", few + rest * ROWS)
 
 
 def test_rare_levels_are_missing_unless_the_column_is_declared():
