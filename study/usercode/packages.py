@@ -48,12 +48,11 @@ def outside_standard_folders(module: ModuleType | None) -> bool:
 def distribution(file: str) -> metadata.Distribution | None:
     """The installed package that lists this file as its own."""
     path = Path(file).absolute()
-    for folder in filter(Path.is_dir, {Path(entry).absolute() for entry in sys.path}):
-        if path.is_relative_to(folder):
-            line = f"\n{path.relative_to(folder).as_posix()},"
-            for package, files in _installed(folder, folder.stat().st_mtime_ns):
-                if line in files:
-                    return package
+    for folder in filter(Path.is_dir, path.parents):
+        line = f"\n{path.relative_to(folder).as_posix()},"
+        for package, files in _installed(folder, folder.stat().st_mtime_ns):
+            if line in files:
+                return package
     return None
 
 

@@ -153,6 +153,8 @@ def test_installed_code_is_named_and_an_editable_project_is_copied(tmp_path, mon
     (info / "METADATA").write_text(f"Name: {name}\nVersion: 1.0\n")
     (info / "RECORD").write_text(f"{name}.{'pth' if editable else 'py'},,\n")
     monkeypatch.syspath_prepend(tmp_path)
-    sent = pickle.dumps(UserCode(load("", f"{name}:build", {}), study.run))
+    build = load("", f"{name}:build", {})
+    sys.path.remove(str(tmp_path))  # as for a package beside a FILE.py
+    sent = pickle.dumps(UserCode(build, study.run))
     assert (b"its body" in sent) == editable
     assert pickle.loads(sent).loss is study.run
