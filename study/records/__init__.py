@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from study.config.experiment import Experiment
 from study.records.description import Description
@@ -235,7 +235,12 @@ class Comparison(BaseModel):
 
 class Record(Manifest):
     run_id: str
-    model_uri: str
+    model_uri: str  # empty if the model could not be logged
+    model_error: str = ""  # why it could not
+    # Where the model is now: at a URI of its own, or behind a server. A store can move, so these
+    # are filled in when it is opened, and never stored.
+    model_files: str = Field("", exclude=True)
+    tracking_uri: str = Field("", exclude=True)
     comparisons: list[Comparison]  # one, or one for each value of the sweep
     lead: int  # the comparison that the headline, the summary and the model come from
 

@@ -27,7 +27,18 @@ def blocks(record: Record) -> Iterator[Block]:
     yield from _cautious(main)
     if record.model_uri:
         yield Paragraph(f"To load the logged model, which was fitted with {label(main.best)}:")
-        yield Code(f"model = mlflow.pyfunc.load_model({record.model_uri!r})")
+        yield Code(_loading(record))
+    elif record.model_error:
+        yield Paragraph(f"The model could not be logged. {record.model_error}", tone="caution")
+
+
+def _loading(record: Record) -> str:
+    uri = record.model_files or record.model_uri
+    server = f"mlflow.set_tracking_uri({record.tracking_uri!r})\n" if record.tracking_uri else ""
+    # MLflow cannot load a model in place from a folder with a percent sign in its name.
+    copy = ", dst_path=tempfile.mkdtemp()" if "%25" in uri else ""
+    imports = "import tempfile\n" if copy else ""
+    return f"{imports}{server}model = mlflow.pyfunc.load_model({uri!r}{copy})"
 
 
 def _translated(comparison: Comparison, name: str) -> Iterator[Block]:
