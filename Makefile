@@ -5,7 +5,9 @@ export MLFLOW_DISABLE_TELEMETRY := true
 
 .PHONY: run test lint benchmark
 
+# `mlflow run` would migrate the store of an older MLflow, so an existing store is checked first.
 run: .venv/installed
+	@if [ -e mlflow.db ] || [ -n "$$MLFLOW_TRACKING_URI" ]; then "$(BIN)/python" -m study check-store; fi
 	MLFLOW_LOGGING_LEVEL=ERROR MLFLOW_TRACKING_URI="$${MLFLOW_TRACKING_URI:-sqlite:///mlflow.db}" \
 		"$(BIN)/mlflow" run . --env-manager local --experiment-name regstudy
 

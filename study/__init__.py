@@ -1,5 +1,10 @@
 """Does regularization help this model on this data, which kind, how much, and why?"""
 
+# ruff: noqa: E402
+from study import interrupts
+
+interrupts.exit_quietly_during_imports()
+
 from study.api.studies import load, reproduce, resume, run, train
 from study.errors import BadInput, StudyError
 

@@ -26,3 +26,14 @@ def redacted(text: str) -> str:
     """The text without the credentials of any URI in it."""
     without_user = re.sub(r"(?<=://)(?!/)\S*@", "", text)
     return re.sub(r"(?i)(?<=[?&])(password|token)=[^&\s]*", r"\1=…", without_user)
+
+
+def without_credentials(uri: str) -> str:
+    """Unlike `redacted`, this also copes with a password that has a space in it."""
+    scheme, mark, rest = uri.partition("://")
+    return uri if rest.startswith("/") else redacted(scheme + mark + rest.rpartition("@")[2])
+
+
+def first_line(error: BaseException | str) -> str:
+    """The start of a library's message, without credentials."""
+    return redacted(str(error).strip()).partition("\n")[0][:300]

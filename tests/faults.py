@@ -5,6 +5,7 @@ python -m tests.faults 100
 
 import json
 import random
+import re
 import signal
 import subprocess
 import sys
@@ -25,6 +26,7 @@ SETTINGS = flags(
     {"search.trials": TRIALS, "search.round_size": 4, "search.replicates": 4}
     | {"confirm.replicates": 10, "training.epochs": EPOCHS}
 )
+CHECKSUMS = ".regstudy.sha256"
 FAULTS = ("ctrl-c", "sigterm", "kill", "kill worker")
 
 
@@ -60,12 +62,21 @@ def strike(process, fault):
     return output
 
 
+def report_files(folder):
+    """Without the hidden list of their checksums."""
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.name != CHECKSUMS}
+
+
 def files(folder):
-    """The report's files, with the two ids that differ from study to study taken out."""
+    """The report's files, without what differs from study to study: two ids and the store."""
     summary = json.loads((folder / "summary.json").read_text())
-    ids = summary["run_id"].encode(), summary["model_uri"].encode()
+    run_id, model_id = summary["run_id"], summary["model_uri"].removeprefix("models:/")
+    varying = (
+        rf"{run_id}|mlflow\.set_tracking_uri\(.*\)\n|(models:|file:\S*)/{model_id}(/artifacts)?"
+    )
     return {
-        p.name: p.read_bytes().replace(ids[0], b"").replace(ids[1], b"") for p in folder.iterdir()
+        name: re.sub(varying.encode(), b"", content)
+        for name, content in report_files(folder).items()
     }
 
 

@@ -7,7 +7,7 @@ from typing import Any, TypedDict
 from study.config import loading
 from study.config.defaults import merged
 from study.errors import BadInput, suggestion
-from study.run.options import Options
+from study.run.options import Options, input_files
 
 
 class Keywords(TypedDict, total=False):
@@ -62,7 +62,8 @@ def split_keywords(keywords: Keywords) -> tuple[dict[str, Any], dict[str, Any], 
         if not isinstance(values.get(key, ""), str | Path | Mapping)
     }
     how = {key: values.pop(key) for key in Options.__dataclass_fields__ if key in values}
-    return merged(*_layers(values, objects)), objects, Options.of(**how)
+    settings = merged(*_layers(values, objects))
+    return settings, objects, Options.of(**how, inputs=input_files(settings))
 
 
 def _layers(values: Mapping[str, Any], objects: Mapping[str, Any]) -> Iterator[dict[str, Any]]:

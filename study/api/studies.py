@@ -6,6 +6,7 @@ Slow imports wait until the settings are known to be good, and until the workers
 from __future__ import annotations
 
 import math
+import tempfile
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
@@ -14,11 +15,12 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from study.api.keywords import Keywords, split_keywords
 from study.config import loading
-from study.config.defaults import lookup
+from study.config.defaults import lookup, merged
 from study.config.experiment import Experiment, changed
 from study.errors import BadInput, suggestion
+from study.process_state import isolated
 from study.regularizers import CONTROL, REGULARIZERS
-from study.run.options import Options
+from study.run.options import Options, input_files
 
 if TYPE_CHECKING:
     from study.engine.resources import Resources
@@ -51,15 +53,24 @@ def _executed(
 ) -> Result:
     from study.engine import executors
 
-    with ExitStack() as stack:
+    with tempfile.TemporaryDirectory() as files, ExitStack() as stack:
         trainers, writers = executors.start(stack, experiment, resources, options)
         from study.run.lifecycle import execute
 
         return execute(
-            experiment, resources, options, trainers, writers, stack.close, earlier, replay
+            experiment,
+            resources,
+            options,
+            trainers,
+            writers,
+            stack.close,
+            Path(files),
+            earlier,
+            replay,
         )
 
 
+@isolated()
 def run(experiment: Source = None, **keywords: Unpack[Keywords]) -> Result:
     """Searches, confirms and reports. `experiment` is a YAML file, a shipped name or a mapping."""
     settings, objects, options = split_keywords(keywords)
@@ -67,6 +78,7 @@ def run(experiment: Source = None, **keywords: Unpack[Keywords]) -> Result:
     return _executed(loaded, _gathered(loaded, objects), options)
 
 
+@isolated()
 def train(
     experiment: Source = None,
     *,
@@ -113,23 +125,36 @@ def _stored(run_id: str | None) -> StudyRun:
     return StudyRun(store, store.find(run_id))
 
 
+@isolated()
 def load(run_id: str | None = None, out: str | Path | None = None) -> Result:
     """A finished study (by default your latest), with its report rebuilt from the store alone."""
-    options, stored = Options.of(out=out), _stored(run_id)
-    record, folder = stored.record(), options.folder(stored.id)
+    options = Options.of(out=out)
+    return _reported(_stored(run_id), options)
+
+
+def _reported(stored: StudyRun, options: Options) -> Result:
+    record, store = stored.record(), stored.store
     from study.report.files import write_report
+    from study.run.report_folder import ReportFolder
     from study.run.result import Result
+    from study.run.terminal import warn
+    from study.tracking.model_access import loadable_uri, located
 
-    folder.mkdir(parents=True, exist_ok=True)
-    write_report(record, folder)
-    return Result(record, folder)
+    moved = input_files(stored.moved_files(record.experiment))
+    options, record = replace(options, inputs=(*options.inputs, *moved)), located(record, store)
+    folder = ReportFolder.of(options, record.experiment, store, stored.id)
+    with tempfile.TemporaryDirectory() as report:
+        write_report(record, Path(report))
+        folder.fill(Path(report))
+    warn(store.caution(stored.run.info.experiment_id))
+    return Result(record, folder.path, loadable_uri(record, store))
 
 
-def _relocated(experiment: Experiment, settings: Mapping[str, Any]) -> Experiment:
+def _relocated(stored: StudyRun, experiment: Experiment, settings: Mapping[str, Any]) -> Experiment:
     """A stored experiment, in which only the places of files may change."""
     if lookup(settings, "data.path") and experiment.data.kind == "synthetic":
         raise BadInput("This study draws synthetic data, so it takes no --data.")
-    moved = loading.overridden(experiment, settings)
+    moved = loading.overridden(experiment, merged(stored.moved_files(experiment), settings))
     before, after = (dict(loading.flattened(each.model_dump())) for each in (experiment, moved))
     for key in sorted({*before, *after} - {*loading.FILE_KEYS}):
         if before.get(key) != after.get(key):
@@ -157,12 +182,12 @@ def _extended(stored: StudyRun, experiment: Experiment, trials: int) -> Experime
 
 
 def _supplied_again(
-    manifest: Manifest, settings: Mapping[str, Any], objects: Mapping[str, Any]
+    manifest: Manifest, relocated: Experiment, objects: Mapping[str, Any]
 ) -> Resources:
     """The user's rows and code, from where they were or from where they are now, checked."""
     from study.run.provenance import provenance
 
-    resources = _gathered(_relocated(manifest.experiment, settings), objects)
+    resources = _gathered(relocated, objects)
     was, now = manifest.provenance, provenance(manifest.experiment, resources)
     for what, key in (("data", "data_digest"), ("model code", "model_digest")):
         if getattr(was, key) != getattr(now, key):
@@ -173,6 +198,7 @@ def _supplied_again(
     return resources
 
 
+@isolated()
 def resume(run_id: str | None = None, **keywords: Unpack[Keywords]) -> Result:
     """Finishes an interrupted study in its own run. With `trials`, extends a finished one."""
     trials = keywords.pop("trials", None)
@@ -184,26 +210,31 @@ def resume(run_id: str | None = None, **keywords: Unpack[Keywords]) -> Result:
     elif stored.run.info.status == "FINISHED":
         from study.run.terminal import Display
 
-        _relocated(manifest.experiment, settings)
+        _relocated(stored, manifest.experiment, settings)
         Display(options.quiet).note(
             f"Study {stored.id} is already finished. To resume another, name it."
         )
-        return load(stored.id, options.out)
-    stored.check_not_a_copy()
-    resources = _supplied_again(manifest, settings, objects)
+        return _reported(stored, options)
+    stored.check_writable()
+    relocated = _relocated(stored, manifest.experiment, settings)
+    resources = _supplied_again(manifest, relocated, objects)
+    options = replace(options, inputs=input_files(relocated.model_dump()))
     return _executed(manifest.experiment, resources, options, earlier=(stored, manifest))
 
 
+@isolated()
 def reproduce(run_id: str, **keywords: Unpack[Keywords]) -> Reproduction:
     """Runs a stored study again, as a new one, and compares the two."""
     from study.run.provenance import differences, provenance
     from study.run.reproduce import Reproduction, mismatches
 
     settings, objects, options = split_keywords(keywords)
-    record = _stored(run_id).record()
-    resources = _supplied_again(record, settings, objects)
+    stored = _stored(run_id)
+    record = stored.record()
+    relocated = _relocated(stored, record.experiment, settings)
+    resources = _supplied_again(record, relocated, objects)
     changes = differences(record.provenance, provenance(record.experiment, resources))
     options = replace(options, tags={**options.tags, "reproduces": run_id})
     # Elsewhere a sampler would amplify the last digits, so the stored settings are trained again.
-    result = _executed(record.experiment, resources, options, replay=record if changes else None)
+    result = _executed(relocated, resources, options, replay=record if changes else None)
     return Reproduction(result, changes, mismatches(record, result.record, exact=not changes))

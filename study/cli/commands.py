@@ -4,28 +4,26 @@ from __future__ import annotations
 
 import atexit
 import gc
-import math
-import signal
 import sys
-import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
+from study import interrupts
 from study.api import studies
 from study.cli import project
 from study.config import loading
 from study.config.defaults import merged
 from study.errors import BadInput, StudyError, redacted
+from study.process_state import isolated
 
 if TYPE_CHECKING:
     from study.run.result import Result
 
 Command = Callable[..., None]
 _MISMATCHES_SHOWN = 10
-_TIDYING_SECONDS = 30
 
 _OPTIONS: dict[str, dict[str, Any]] = {
     "data": {"metavar": "FILE", "help": "A table: CSV, TSV, Parquet or Excel."},
@@ -137,26 +135,19 @@ def reproduce(run_id: str, **options: Any) -> None:
 )
 def ui(port: int | None) -> None:
     """Start the MLflow UI on this store, at your latest study."""
+    from study.run.terminal import warn
     from study.tracking.ui import serve
 
     with suppress(KeyboardInterrupt):
-        serve(port, click.echo)
+        serve(port, click.echo, warn)
 
 
-def _stop_on_signals() -> None:
-    last = -math.inf
+@cli.command(hidden=True)
+def check_store() -> None:
+    """For `make run`: refuses a store that `mlflow run` would migrate before the study starts."""
+    from study.tracking.store import Store
 
-    def interrupt(*_: object) -> None:
-        # Under `mlflow run` a Ctrl-C is followed by SIGTERM, while the study is tidying up.
-        nonlocal last
-        if time.monotonic() - last > _TIDYING_SECONDS:
-            last = time.monotonic()
-            raise KeyboardInterrupt
-
-    signal.signal(signal.SIGINT, interrupt)
-    signal.signal(signal.SIGTERM, interrupt)
-    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # no `nohup`
-        signal.signal(signal.SIGHUP, interrupt)
+    Store(create=True)
 
 
 def _fail(message: str, status: int) -> NoReturn:
@@ -165,14 +156,23 @@ def _fail(message: str, status: int) -> NoReturn:
     sys.exit(status)
 
 
+def _invoke() -> None:
+    try:
+        interrupts.stop_on_signals()
+        with cli.make_context("study", project.arguments(sys.argv[1:])) as context:
+            cli.invoke(context)
+    except Exception as error:
+        if interrupts.was_interrupted():
+            raise KeyboardInterrupt from error
+        raise
+
+
+@isolated()
 def main() -> None:
-    _stop_on_signals()
     # Otherwise Python spends over a second at exit, collecting what the libraries imported.
     atexit.register(gc.freeze)
     try:
-        arguments = project.arguments(sys.argv[1:])
-        with cli.make_context("study", arguments) as context:
-            cli.invoke(context)
+        _invoke()
     except click.exceptions.Exit as done:
         sys.exit(done.exit_code)
     except click.ClickException as error:

@@ -1,6 +1,7 @@
 """Writes all of a study's report files."""
 
 import json
+import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -10,6 +11,12 @@ from study.report.page import compose
 from study.report.rendering import to_html, to_markdown
 from study.report.spreadsheets import spreadsheets
 from study.report.summary import summary
+
+# Every name that a report can use. A user's file of such a name is found before training.
+FILE_NAMES = re.compile(
+    r"report\.(html|md)|summary\.json|(trials|coefficients|sweep)\.csv"
+    r"|(capacity|comparison|curves|paths|prior|search|sweep|trials_.+)\.png"
+)
 
 
 def write_report(

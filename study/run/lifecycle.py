@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, CancelledError, Executor
 from contextlib import suppress
+from pathlib import Path
 
 from study.comparison.compare import work
 from study.comparison.plan import plan
@@ -15,14 +16,16 @@ from study.errors import BadInput, StudyError
 from study.records import Manifest, Record
 from study.run.options import Options
 from study.run.provenance import provenance
+from study.run.report_folder import ReportFolder
 from study.run.resolve import resolve
 from study.run.result import Result
 from study.run.runner import Study
-from study.run.terminal import Display
+from study.run.terminal import Display, warn
 from study.tracking.client import STORE_ERRORS, impatient
 from study.tracking.journal import Journal
 from study.tracking.lease import Lease, TakenOver
-from study.tracking.parent import StudyRun
+from study.tracking.model_access import loadable_uri
+from study.tracking.parent import REPORT, StudyRun
 from study.tracking.store import Store
 
 
@@ -33,10 +36,11 @@ def execute(
     trainers: Pool,
     writers: Executor,
     stop_workers: Callable[[], None],
+    files: Path,
     earlier: tuple[StudyRun, Manifest] | None = None,
     replay: Record | None = None,
 ) -> Result:
-    """Starts a study, or takes an `earlier` one up again."""
+    """Starts a study, or takes an `earlier` one up again. `files` is an empty scratch folder."""
     display, table = Display(options.quiet), resources.table
     if table is not None:
         display.describe(table.description)
@@ -48,17 +52,21 @@ def execute(
             provenance=provenance(experiment, resources),
             description=table and table.description,
         )
-        run = StudyRun.start(Store(create=True), manifest, options)
+        store = Store(create=True)
+        ReportFolder.of(options, experiment, store, "RUN_ID").check()  # before there is a run
+        run = StudyRun.start(store, manifest, options)
     else:
         run, manifest = earlier
+        ReportFolder.of(options, experiment, run.store, run.id).check()
+    warn(run.store.caution(run.run.info.experiment_id))
     lease = Lease(run.client, run.id)
     try:
         run.reopen(options.launcher)
         run.describe(manifest)
-        journal, folder = Journal(run, lease, writers), options.folder(run.id)
+        journal = Journal(run, lease, writers)
         with display.progress(sum(map(work, plans))) as advance:
             study = Study(
-                manifest, plans, resources, Engine(trainers, advance), writers, run, journal, folder
+                manifest, plans, resources, Engine(trainers, advance), writers, run, journal, files
             )
             record = study.run_all(replay)
         run.mark("FINISHED")
@@ -72,7 +80,23 @@ def execute(
         raise explained from error
     finally:
         lease.release()
-    return Result(record, folder)
+    return _delivered(record, run, options, files / REPORT)
+
+
+def _delivered(record: Record, run: StudyRun, options: Options, report: Path) -> Result:
+    """Copies the report to the user's folder. If that fails, the study is finished all the same."""
+    folder = ReportFolder.of(options, record.experiment, run.store, run.id)
+    if record.model_error:
+        warn(f"The study is finished, but its model could not be logged. {record.model_error}")
+    try:
+        folder.fill(report)
+    except (BadInput, OSError) as error:
+        kind = BadInput if isinstance(error, BadInput) else StudyError
+        raise kind(
+            f"The study is finished, but its report is not in {folder.path}: {error}\n"
+            f"Write it with: study report {run.id} --out DIR"
+        ) from error
+    return Result(record, folder.path, loadable_uri(record, run.store))
 
 
 def _explained(error: BaseException, run: StudyRun) -> BaseException:

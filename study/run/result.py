@@ -14,14 +14,11 @@ from study.report.summary import summary
 class Result:
     record: Record  # everything that the report is written from
     folder: Path  # holds the report's files
+    model_uri: str  # for mlflow.pyfunc.load_model; empty if the model could not be logged
 
     @property
     def run_id(self) -> str:
         return self.record.run_id
-
-    @property
-    def model_uri(self) -> str:
-        return self.record.model_uri
 
     @property
     def arms(self) -> dict[str, ArmResult]:

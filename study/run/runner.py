@@ -1,7 +1,5 @@
 """The study, top to bottom: search, confirm, explain, store, report."""
 
-import shutil
-import tempfile
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
@@ -22,7 +20,8 @@ from study.search import optuna_study, rounds
 from study.search.rounds import Search
 from study.tracking import model
 from study.tracking.journal import Journal
-from study.tracking.parent import RECORD, StudyRun
+from study.tracking.model_access import located, start_logging
+from study.tracking.parent import RECORD, REPORT, StudyRun
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class Study:
     writers: Executor
     run: StudyRun
     journal: Journal
-    folder: Path  # gets the report's files
+    files: Path  # an empty folder, in which the files for the store are gathered
 
     def run_all(self, replay: Record | None = None) -> Record:
         """With `replay`, that record's settings are trained again, in place of a search."""
@@ -72,9 +71,10 @@ class Study:
     def _publish(self, comparisons: list[Comparison], lead: int, fit: FinalFit) -> Record:
         run, experiment = self.run, comparisons[lead].experiment
         model_id, logged = model.reserve(run, experiment.search.trials, fit.arm, fit.setting)
+        failure = None
         if not logged:
             servable = model.servable(fit.detail, experiment, self.resources.table)
-            self.journal.submit(model.write_model, model_id, servable)
+            failure = start_logging(self.writers, run.as_parent, model_id, servable)
         record = Record(
             **dict(self.manifest),
             run_id=run.id,
@@ -90,15 +90,14 @@ class Study:
             for comparison in comparisons
             for arm, own in comparison.arms.items()
         }
-        with tempfile.TemporaryDirectory() as temporary:
-            files = Path(temporary)
-            (files / RECORD).write_text(record.model_dump_json(), "utf-8")
-            optuna_study.export(searches, files / "optuna.journal")
-            (files / "report").mkdir()
-            write_report(record, files / "report", self.writers.map)
-            self.journal.drain()
-            run.conclude(files, as_markdown(verdict(record)), summary(record))
-            self.folder.mkdir(parents=True, exist_ok=True)
-            for file in (files / "report").iterdir():
-                shutil.copyfile(file, self.folder / file.name)
+        record, files = located(record, run.store), self.files
+        optuna_study.export(searches, files / "optuna.journal")
+        write_report(record, files / REPORT, self.writers.map)  # while the model is being logged
+        if failure and (reason := failure.result()):
+            without_model = record.model_copy(update={"model_uri": "", "model_error": reason})
+            record = located(without_model, run.store)
+            write_report(record, files / REPORT, self.writers.map)
+        (files / RECORD).write_text(record.model_dump_json(), "utf-8")
+        self.journal.drain()
+        run.conclude(files, as_markdown(verdict(record)), summary(record))
         return record

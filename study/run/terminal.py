@@ -25,6 +25,12 @@ def _console(stderr: bool = False, quiet: bool = False) -> Console:
     )
 
 
+def warn(text: str) -> None:
+    """Shown even when the study is quiet. An empty text shows nothing."""
+    if text:
+        _console(stderr=True).print(f"Note: {text}")
+
+
 class Display:
     def __init__(self, quiet: bool) -> None:
         self.console = _console(stderr=True, quiet=quiet)

@@ -1,7 +1,7 @@
 """Keeps each round as it finishes, and has its trials written as child runs on the side."""
 
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from concurrent.futures import Executor, Future
 
 from study.config.experiment import TrainingSettings
@@ -61,11 +61,11 @@ class Journal:
     def send(self) -> None:
         children, self._unsent = self._unsent, []
         for at in range(0, len(children), _TRIALS_A_TASK):
-            self.submit(write_trials, children[at : at + _TRIALS_A_TASK])
+            self._submit(children[at : at + _TRIALS_A_TASK])
 
-    def submit(self, write: Callable[..., None], *arguments: object) -> None:
-        """Starts `write(parent, *arguments)`. An earlier write that failed raises here."""
-        self._waiting.append(self.writers.submit(write, self.run.as_parent, *arguments))
+    def _submit(self, children: list[Child]) -> None:
+        """An earlier write that failed raises here."""
+        self._waiting.append(self.writers.submit(write_trials, self.run.as_parent, children))
         while self._waiting and (self._waiting[0].done() or len(self._waiting) > _MOST_WAITING):
             self._waiting.popleft().result()
 

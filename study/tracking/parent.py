@@ -12,20 +12,23 @@ import numpy as np
 from mlflow.entities import Metric, Param, Run, RunTag
 from pydantic import TypeAdapter
 
-from study.config.experiment import changed
-from study.config.loading import flattened
+from study.config.defaults import lookup, merged
+from study.config.experiment import Experiment, changed
+from study.config.loading import FILE_KEYS, flattened, nested
 from study.errors import BadInput
 from study.records import FORMAT, Manifest, Record, Round, Trial
 from study.run.options import Options
 from study.tracking.lease import Lease
+from study.tracking.locations import folder_to_write
+from study.tracking.sqlite_client import copy_beside
 from study.tracking.store import FORMAT_TAG, Store, user
 from study.tracking.trials import Parent
 
 M = TypeVar("M", bound=Manifest)
 
-MANIFEST, RECORD, ROUNDS = "study.json", "record.json", "rounds"
+MANIFEST, RECORD, ROUNDS, REPORT = "study.json", "record.json", "rounds", "report"
 TRIALS_TAG = "regstudy.trials"  # a resume may raise it, and MLflow's params cannot change
-FILE_TAG = "regstudy.store"
+FILE_TAG = "regstudy.store"  # where the SQLite file was when the study began
 LAUNCHER_TAG = "regstudy.launcher"
 _TRIALS = TypeAdapter(list[Trial])
 
@@ -44,6 +47,7 @@ class StudyRun:
     def start(cls, store: Store, manifest: Manifest, options: Options) -> "StudyRun":
         """Adopts the run that `mlflow run` made, unless the study belongs in another experiment."""
         client, experiment_id = store.client, store.experiment_id(options.experiment_name)
+        store.check_writable(client.get_experiment(experiment_id).artifact_location)
         source, launcher, run_name = manifest.provenance, options.launcher, options.run_name
         tags = {
             **options.tags,
@@ -113,9 +117,12 @@ class StudyRun:
         return manifest
 
     def _missing_files(self) -> BadInput:
+        location = self.run.info.artifact_uri
         return BadInput(
-            f"The files of study {self.id} are missing from {self.run.info.artifact_uri}. "
-            "MLflow records that place, so a store that was moved has to be moved back."
+            f"The files of study {self.id} are missing from "
+            f"{folder_to_write(self.store.file, location) or location}."
+            + " Keep the folder mlruns beside the database."
+            * bool(self.store.file)
         )
 
     def record(self) -> Record:
@@ -127,13 +134,36 @@ class StudyRun:
             )
         return record
 
-    def check_not_a_copy(self) -> None:
-        """A copied SQLite file points to the original's artifacts, and would overwrite them."""
-        original, own = Path(self.run.data.tags.get(FILE_TAG, "")), self.store.file
-        if own and original.is_file() and not original.samefile(own):
-            raise BadInput(
-                f"This store is a copy of {original}, and shares its files. Resume there."
-            )
+    def download_report(self, folder: Path) -> list[Path]:
+        if not self._files(REPORT):
+            return []
+        return list(Path(self.client.download_artifacts(self.id, REPORT, str(folder))).iterdir())
+
+    def check_writable(self) -> None:
+        """Refuses to go on in a copied database whose files would still be the original's."""
+        location = self.run.info.artifact_uri
+        first, own = self.run.data.tags.get(FILE_TAG), self.store.file
+        for original in (Path(first), own.with_name(Path(first).name)) if first and own else ():
+            if own and original.is_file() and not original.samefile(own):
+                theirs, ours = (folder_to_write(file, location) for file in (original, own))
+                if (theirs and theirs.resolve()) == (ours and ours.resolve()):
+                    raise BadInput(
+                        f"This store is a copy of {original}, and shares its files. Resume there."
+                    )
+        self.store.check_writable(location)
+
+    def moved_files(self, experiment: Experiment) -> dict[str, Any]:
+        """Settings that point to the data and code files that have moved along with the store."""
+        first, own, moved = self.run.data.tags.get(FILE_TAG), self.store.file, []
+        if first is None or own is None:
+            return {}
+        for key in FILE_KEYS:
+            value = str(lookup(experiment.model_dump(), key))
+            if Path(value).is_relative_to(Path(first).parent):
+                now = str(own.parent / Path(value).relative_to(Path(first).parent))
+                file = now.rpartition(":")[0] if key.startswith("model.") else now  # FILE:NAME
+                moved += [nested(key, now)] if Path(file).exists() else []
+        return merged(*moved)
 
     def last_round(self) -> int:
         """The number of the first trial in the furthest round that is stored."""
@@ -194,6 +224,7 @@ class StudyRun:
 
     def reopen(self, launcher: str | None) -> None:
         """`launcher` is the run that `mlflow run` made for this attempt."""
+        copy_beside(self.store.file, self.run.info.artifact_uri)
         earlier = self.run.data.tags.get(LAUNCHER_TAG)
         if (
             earlier

@@ -6,8 +6,8 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
+from contextlib import chdir
 from pathlib import Path
-from urllib.parse import unquote
 
 import mlflow
 from filelock import FileLock
@@ -16,13 +16,16 @@ from mlflow.entities import Run
 from sqlalchemy import NullPool, create_engine
 from sqlalchemy.exc import SQLAlchemyError
 
-from study.errors import BadInput, StudyError, redacted
-from study.tracking.client import STORE_ERRORS, client_for, impatient
+from study.errors import BadInput, StudyError, first_line, without_credentials
+from study.folders import check_writable
+from study.tracking import connections, locations
+from study.tracking.client import STORE_ERRORS, Refused, client_for, impatient, missing_package
+from study.tracking.schema import check_schema
 
 DEFAULT_EXPERIMENT = "regstudy"
 FORMAT_TAG = "regstudy.format"  # marks a study's run
 SQLITE = "sqlite:///"
-_DATABASES = ("postgresql", "mysql")
+_DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 
 
 def machine_lock(name: str) -> FileLock:
@@ -40,11 +43,17 @@ def user() -> str:
 
 def _create_sqlite(path: Path) -> None:
     """MLflow's migrations take no lock and cannot be resumed, so the file appears only whole."""
+    check_writable(path.parent, "the store")
     path.parent.mkdir(parents=True, exist_ok=True)
     with machine_lock(str(path)), tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         if not path.exists():
-            client_for(f"{SQLITE}{folder}/new.db").search_experiments(max_results=1)
-            Path(shutil.copy(f"{folder}/new.db", f"{path}.new")).replace(path)
+            connections.watch(uri := f"{SQLITE}{folder}/new.db")
+            with chdir(path.parent):  # MLflow puts its Default experiment in the working folder
+                client_for(uri).search_experiments(max_results=1)
+            new = path.with_name(
+                f".{path.name}.{Path(folder).name}"
+            )  # no user's file has this name
+            Path(shutil.copyfile(f"{folder}/new.db", new)).replace(path)
 
 
 class Store:
@@ -56,32 +65,38 @@ class Store:
         try:
             if self.uri.startswith(SQLITE):
                 self._use_file(create)
-            elif self.uri.startswith(_DATABASES):
-                self._knock()
+            if self.is_database:
+                self._check_database()
             with impatient():
                 self.client = client_for(self.uri)
                 self.client.search_experiments(max_results=1)
+        except Refused:
+            raise
         except STORE_ERRORS as error:
             raise self._refusal(error) from None
 
-    def _knock(self) -> None:
-        """MLflow would try an absent database server for minutes, in silence."""
+    def _check_database(self) -> None:
+        """MLflow would migrate an older database, and try an absent server for minutes."""
+        waits = self.uri.startswith(("postgresql", "mysql"))
+        patience = {"connect_timeout": 10} if waits else {"timeout": 10}
         try:
-            options = {"connect_args": {"connect_timeout": 10}, "poolclass": NullPool}
-            create_engine(self.uri, **options).connect().close()
+            engine = create_engine(self.uri, connect_args=patience, poolclass=NullPool)
+            connection = engine.connect()
         except ImportError as error:
-            raise BadInput(
-                f"The store {self} needs the package {error.name}. Install it."
-            ) from None
+            raise missing_package(error, self.uri) from None
         except (SQLAlchemyError, ValueError) as error:
+            if self.file:
+                raise self._refusal(error) from None
             raise StudyError(
                 f"The database {self} cannot be reached: {self.cause(error)}"
             ) from None
+        with connection:
+            check_schema(connection, str(self))
+        connections.watch(self.uri)
 
     def cause(self, error: BaseException) -> str:
         """The first line of a library's message, without credentials."""
-        text = str(error).strip().replace(self.uri, str(self))
-        return redacted(text).partition("\n")[0][:300]
+        return first_line(str(error).replace(self.uri, str(self)))
 
     def _use_file(self, create: bool) -> None:
         name, mark, options = self.uri.removeprefix(SQLITE).partition("?")
@@ -89,7 +104,8 @@ class Store:
             raise BadInput(
                 "A store in memory would lose the study. Name a file, as in sqlite:///my.db."
             )
-        path = self.file = Path(unquote(name)).resolve()
+        path = self.file = locations.sqlite_file(self.uri)
+        assert path is not None
         self.uri = SQLITE + path.as_posix().replace("%", "%25").replace("?", "%3F") + mark + options
         if not path.exists():
             if not create:
@@ -102,19 +118,14 @@ class Store:
         cause = self.cause(error)
         if self.is_server:
             return StudyError(f"The tracking server {self} cannot be reached: {cause}")
-        if "schema" in cause or "revision" in cause:
-            return BadInput(
-                f"The store {self} belongs to another version of MLflow than this one "
-                f"({mlflow.__version__}). Install that version; or, if it is older, back the store "
-                f"up and run: mlflow db upgrade {self}"
-            )
         return BadInput(f"MLflow {mlflow.__version__} cannot open the store {self}: {cause}")
 
     def __str__(self) -> str:
-        scheme, mark, rest = self.uri.partition("://")
-        return (
-            self.uri if rest.startswith("/") else redacted(scheme + mark + rest.rpartition("@")[2])
-        )
+        return without_credentials(self.uri)
+
+    @property
+    def is_database(self) -> bool:
+        return self.uri.startswith(_DATABASES)
 
     @property
     def is_server(self) -> bool:
@@ -130,16 +141,53 @@ class Store:
                 ) from None
         name = name or os.environ.get("MLFLOW_EXPERIMENT_NAME") or DEFAULT_EXPERIMENT
         if (found := self.client.get_experiment_by_name(name)) is None:
+            folder = self.file.parent if self.file else Path.cwd()
+            location = locations.new_location(folder, name) if self.is_database else None
+            if location:  # before the experiment is tied to it for good
+                self.check_writable(location)
             try:
-                return self.client.create_experiment(name)
+                return self.client.create_experiment(name, location)
             except MlflowException as error:  # another study may just have created it
                 if (found := self.client.get_experiment_by_name(name)) is None:
-                    raise BadInput(f"The experiment '{name}' cannot be created: {error}") from None
+                    raise BadInput(
+                        f"The experiment '{name}' cannot be created: {self.cause(error)}"
+                    ) from None
         if found.lifecycle_stage != "active":
             raise BadInput(
                 f"The experiment '{name}' is deleted. Restore it, or use --experiment-name."
             )
         return str(found.experiment_id)
+
+    def check_writable(self, location: str) -> None:
+        """`location` is where MLflow has recorded the files of an experiment or a run."""
+        if self.file:  # SQLite writes its journal beside the database
+            check_writable(self.file.parent, "the store")
+        if folder := locations.folder_to_write(self.file, location):
+            check_writable(folder, "the store's files")
+
+    def caution(self, experiment_id: str) -> str:
+        """What to tell the user if an experiment's files are not where others will look."""
+        experiment = self.client.get_experiment(experiment_id)
+        location = experiment.artifact_location
+        folder = locations.folder_to_write(self.file, location)
+        if folder is None or not self.is_database or not locations.is_default(location):
+            return ""
+        if self.file is None:
+            return (
+                f"The database holds no files, so this study's are in {folder}. Only those who "
+                "can reach that folder can open the study. To share it, use a tracking server, or "
+                "an experiment made with: mlflow experiments create -n NAME -l SHARED_LOCATION"
+            )
+        if locations.mlflow_finds(folder, location):
+            return ""
+        recorded = locations.as_path(location)
+        assert recorded is not None
+        link = f" To see the files of this one there, make {recorded} a link to {folder}."
+        return (
+            f"regstudy keeps the files of the experiment '{experiment.name}' beside the store, in "
+            f"{folder}. MLflow's UI and its models:/ URIs still look in {recorded}. They work for "
+            f"studies under a new --experiment-name.{'' if recorded.exists() else link}"
+        )
 
     def runs(self, experiment_ids: list[str], condition: str, page: int = 1000) -> Iterator[Run]:
         """All that match, the latest first."""

@@ -12,6 +12,7 @@ from mlflow.entities import Metric, Param
 from study.records import Trial
 from study.regularizers import CONTROL
 from study.report.figures.loss_plot import draw_losses
+from study.run.options import MAX_RUN_NAME
 from study.tracking.client import client_for
 
 CURVES = ("train_loss", "val_loss", "gap", "weight_norm")
@@ -41,7 +42,7 @@ class Child:
             f"{'λ' if key == 'lambda' else key}={value:.3g}" for key, value in trial.setting.items()
         )
         varied = (f"{key.rpartition('.')[2]}={value}" for key, value in self.varied.items())
-        return " ".join([*varied, f"{trial.arm} #{trial.number}", *values])
+        return " ".join([*varied, f"{trial.arm} #{trial.number}", *values])[-MAX_RUN_NAME:]
 
 
 def write_trials(parent: Parent, children: Sequence[Child]) -> None:

@@ -7,9 +7,8 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
-
-import psutil
 
 from study.errors import BadInput, StudyError
 from study.tracking.store import Store
@@ -31,35 +30,32 @@ def _free_port(wanted: int | None) -> int:
     raise BadInput(f"Port {wanted or FIRST_PORT} is in use. Choose another with --port.")
 
 
-def serve(port: int | None, announce: Callable[[str], None]) -> None:
+def serve(port: int | None, announce: Callable[[str], None], warn: Callable[[str], None]) -> None:
     """Announces the link once it works, and serves until interrupted. A server is only linked."""
     store = Store()
     if store.is_server:
         announce(link(str(store), store))
         return
     port = _free_port(port)
+    if (run := store.latest()) and (caution := store.caution(run.info.experiment_id)):
+        warn(caution)
     base = f"http://{HOST}:{port}"
     # The URI goes in the environment, where other users cannot read a password in it.
     settings = {
         "MLFLOW_BACKEND_STORE_URI": store.uri,
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     }
-    command = [
-        sys.executable,
-        "-m",
-        "mlflow",
-        "server",
-        "--host",
-        HOST,
-        "--port",
-        str(port),
-        "--workers",
-        "1",
-    ]
-    server = psutil.Popen(
-        command, env=os.environ | settings, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
-    try:
+    guard = [sys.executable, "-P", str(Path(__file__).with_name("guard.py"))]
+    command = [sys.executable, "-m", "mlflow", "server", "--workers", "1"]
+    # Leaving this block closes the guard's input, and so does the death of this process.
+    with subprocess.Popen(
+        [*guard, *command, "--host", HOST, "--port", str(port)],
+        env=os.environ | settings,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,  # a signal to this process's group must not end the guard first
+    ) as server:
         while server.poll() is None and not _answers(base):
             time.sleep(0.2)
         if server.poll() is None:
@@ -68,10 +64,6 @@ def serve(port: int | None, announce: Callable[[str], None]) -> None:
             raise StudyError(
                 f"The MLflow UI stopped. To see why, run: mlflow server --backend-store-uri {store}"
             )
-    finally:
-        with suppress(psutil.NoSuchProcess):
-            for process in [*server.children(recursive=True), server]:
-                process.terminate()
 
 
 def _answers(base: str) -> bool:

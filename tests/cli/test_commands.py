@@ -1,3 +1,4 @@
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -5,7 +6,8 @@ from contextlib import closing
 
 import pytest
 
-from tests.servers import free_port
+from tests.faults import started
+from tests.servers import free_port, wait_for
 from tests.studies import TINY, all_runs, cli, client, flags
 
 
@@ -29,6 +31,10 @@ def test_a_run_shows_its_table_verdict_report_and_ui_and_nothing_else(tmp_path):
         ("run --data absent.csv --target y", "absent.csv"),
         ("run --workers 0", "--workers"),
         ("run --tag a$=1", "cannot be stored"),
+        ("run --tag a//b=1", "cannot be stored"),
+        pytest.param(f"run --run-name {'x' * 251}", "stores only 250", id="long run name"),
+        pytest.param(f"run --experiment-name {'x' * 257}", "only 256", id="long experiment name"),
+        ("run --out /proc/report", "/proc/report is meant for the report"),
         ("run --out mlflow.db", "not a folder"),
         ("run --set model.factory=absent.py:build", "no file"),
         ("run --set training.device=cuda:99", "no such GPU"),
@@ -89,3 +95,23 @@ def test_help_and_bad_settings_import_neither_torch_nor_mlflow(arguments):
     }
     assert "study.cli.commands" in imported
     assert not imported & {"torch", "mlflow", "pandas", "optuna", "matplotlib"}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it watches which libraries are loaded")
+@pytest.mark.parametrize("moment", ["first imports", "workers starting"])
+def test_an_early_ctrl_c_prints_no_traceback(here, moment):
+    def is_importing(process):
+        return any("pydantic_core" in loaded.path for loaded in process.memory_maps())
+
+    def has_come():
+        if moment == "first imports":
+            return is_importing(process)
+        children = process.children()
+        return any("popen_loky" in " ".join(p.cmdline()) and is_importing(p) for p in children)
+
+    with started(here, "run", "--workers", 2) as process:
+        wait_for(has_come)
+        for each in [*process.children(), process]:  # a terminal sends it to all of them
+            each.send_signal(signal.SIGINT)
+        assert process.communicate(timeout=60)[0] == "Interrupted.\n"
+    assert process.returncode == 1

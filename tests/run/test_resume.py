@@ -108,9 +108,8 @@ def test_a_resume_changes_neither_settings_nor_a_copied_stores_original(here, mo
     assert study.resume(set={"training.epochs": "5"}, **QUIET).record == result.record
     with pytest.raises(study.BadInput, match="Use --trials"):
         study.resume(set={"search.trials": 32}, **QUIET)
-    (here / "copy").mkdir()
-    shutil.copy(here / "mlflow.db", here / "copy")
-    monkeypatch.chdir(here / "copy")
+    shutil.copy("mlflow.db", "copy.db")  # in the same folder, so it has the same mlruns/
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite:///copy.db")
     with pytest.raises(study.BadInput, match="is a copy of"):
         study.resume(trials=8, **QUIET)
 

@@ -9,7 +9,7 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 from PIL import Image
 
 import study
-from tests.faults import started
+from tests.faults import report_files, started
 from tests.servers import answers, free_port, wait_for
 from tests.studies import TINY, all_runs, client, flags
 
@@ -34,7 +34,7 @@ def test_what_a_study_logs(here):
     assert result.verdict.split()[0] in parent.data.tags["mlflow.note.content"]
     assert parent.data.metrics["l2.test_loss"] == result.summary["arms"]["l2"]["test_loss"]["mean"]
     stored = {file.path for file in store.list_artifacts(result.run_id, "report")}
-    assert stored == {f"report/{path.name}" for path in result.folder.iterdir()}
+    assert stored == {f"report/{name}" for name in report_files(result.folder)}
 
     rows = pd.read_csv(result.folder / "trials.csv").set_index(["arm", "trial"])
     children = [run for run in all_runs(store) if run.info.run_id != result.run_id]

@@ -1,5 +1,6 @@
 """A team's set-up: `mlflow server` with PostgreSQL and proxied artifacts."""
 
+import json
 import socket
 import subprocess
 import threading
@@ -7,12 +8,15 @@ from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+import sqlalchemy
 from mlflow import MlflowClient
 
+import study
 from study.tracking.client import client_for
 from tests.faults import SETTINGS, assert_whole, files, rounds_stored, started
 from tests.servers import free_port, kill_tree, postgres, tracking_server, wait_for
-from tests.studies import cli, command, environment
+from tests.stores import older_schema, run_load_line
+from tests.studies import TINY, cli, command, environment
 
 
 @pytest.fixture(scope="module")
@@ -60,6 +64,7 @@ def test_a_study_rides_out_an_outage_and_resumes_after_a_lost_server(
         assert link.startswith(f"http://127.0.0.1:{port}/#/experiments/") and parent in link
         rebuilt = cli("report", "--out", "again", cwd=caller, **uri)
         assert files(caller / "again") == uninterrupted[0]
+        run_load_line(caller / "again", tmp_path / "elsewhere")
         again = cli("reproduce", parent, cwd=caller, **uri)
         assert "bit for bit" in again.stdout, again.stderr
         said = output + link + rebuilt.stdout + again.stdout + str(store.get_run(parent).data.tags)
@@ -109,3 +114,52 @@ def test_an_unreachable_server_is_reported_without_its_password(tmp_path, silent
         f"Error: The tracking server http://127.0.0.1:{port} cannot be reached"
     )
     assert "s3cr3t" not in done.stderr
+
+
+@pytest.mark.parametrize("status", [401, 403])
+@pytest.mark.parametrize("body", ["<p>No.</p>", json.dumps({"detail": "No."})])
+def test_a_server_that_denies_access_is_bad_input(here, monkeypatch, status, body):
+    class Denying(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(body.encode())
+
+    with HTTPServer(("127.0.0.1", 0), Denying) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        monkeypatch.setenv(
+            "MLFLOW_TRACKING_URI", f"http://me:s3cr3t@127.0.0.1:{server.server_port}"
+        )
+        try:
+            with pytest.raises(study.BadInput, match=r"denied access.*TRACKING_TOKEN") as refusal:
+                study.run(set=TINY, workers=1, quiet=True)
+        finally:
+            server.shutdown()
+    assert "s3cr3t" not in str(refusal.value)
+
+
+def new_database(server, name):
+    engine = sqlalchemy.create_engine(server, isolation_level="AUTOCOMMIT")
+    with engine.connect() as connection:
+        connection.exec_driver_sql(f"CREATE DATABASE {name}")
+    engine.dispose()
+    return f"{server.rpartition('/')[0]}/{name}"
+
+
+def test_an_older_database_server_is_not_migrated(database, here, monkeypatch):
+    older_schema(uri := new_database(database, "older"))
+    engine = sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool)
+    before = set(sqlalchemy.inspect(engine).get_table_names())
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+    with pytest.raises(study.BadInput, match="older MLflow") as refusal:
+        study.load()
+    assert set(sqlalchemy.inspect(engine).get_table_names()) == before
+    assert "s3cr3t" not in str(refusal.value)
+
+
+def test_a_direct_database_says_where_its_files_go(database, here, monkeypatch, capsys):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", new_database(database, "direct"))
+    result = study.train(strength=3, lr=0.003, set=TINY, quiet=True)
+    assert f"this study's are in {here}/mlruns/" in capsys.readouterr().err
+    assert "s3cr3t" not in result.report.read_text()

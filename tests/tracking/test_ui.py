@@ -8,8 +8,8 @@ from playwright.sync_api import expect, sync_playwright
 
 import study
 from study.processes import has_ended
-from tests.faults import started
-from tests.servers import free_port, wait_for
+from tests.faults import started, strike
+from tests.servers import free_port, listens, wait_for
 from tests.studies import TINY
 
 CHROMIUM = shutil.which("chromium")
@@ -82,3 +82,10 @@ def test_a_study_can_be_browsed(page, here):
         ui.terminate()
         assert ui.wait() == 0
         wait_for(lambda: all(map(has_ended, family)), 60)
+
+
+def test_killing_the_command_leaves_no_server(here):
+    with started(here, "ui", "--port", port := free_port()) as ui:
+        assert ui.stdout.readline().startswith("http://")
+        strike(ui, "kill")
+    assert not listens(port)

@@ -4,6 +4,7 @@ import math
 from functools import lru_cache
 from pathlib import Path
 
+import matplotlib.style
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -44,7 +45,10 @@ class _Plot:
         self.background = self.canvas.copy_from_bbox(figure.bbox)
 
 
-_plot = lru_cache(maxsize=32)(_Plot)
+@lru_cache(maxsize=32)
+def _plot(last_epoch: int, low: float, high: float, log: bool) -> _Plot:
+    with matplotlib.style.context("default"):  # not the settings of whoever called the study
+        return _Plot(last_epoch, low, high, log)
 
 
 def _limits(values: np.ndarray, log: bool) -> tuple[float, float]:
