@@ -18,6 +18,7 @@ import psutil
 from study.config.experiment import Experiment
 from study.engine.resources import Resources
 from study.errors import BadInput, StudyError
+from study.interrupts import shielding_new_processes
 from study.processes import when_ended
 from study.run.options import Options
 from study.run.provenance import code_digest
@@ -77,7 +78,8 @@ def local_pool(workers: int, resources: Resources | None) -> Iterator[Pool]:
         workers, initializer=_start_worker, initargs=(os.getpid(), resources), env=_SINGLE_THREADED
     )
     try:
-        executor.submit(int)  # the workers start, and import, while the store is being opened
+        with shielding_new_processes():
+            executor.submit(int)  # the workers start, and import, while the store is being opened
         yield Pool(executor, None)
     finally:
         executor.shutdown(kill_workers=True)
