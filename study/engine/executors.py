@@ -15,6 +15,7 @@ import loky
 import psutil
 
 from study.engine.resources import Resources
+from study.interrupts import shielding_new_processes
 from study.processes import when_ended
 
 T = TypeVar("T")
@@ -86,7 +87,8 @@ def local_pool(
         with warnings.catch_warnings():
             # loky renews a worker whose memory has grown, and says so.
             warnings.filterwarnings("ignore", "A worker was restarted")
-            executor.submit(int)  # starts the workers
+            with shielding_new_processes():
+                executor.submit(int)  # starts the workers
             yield Pool(executor, None)
     finally:
         executor.shutdown(kill_workers=True)
