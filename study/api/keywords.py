@@ -6,8 +6,8 @@ from typing import Any, TypedDict
 
 from study.config import loading
 from study.config.defaults import merged
+from study.config.options import Options, input_files
 from study.errors import BadInput, suggestion
-from study.run.options import Options, input_files
 
 
 class Keywords(TypedDict, total=False):

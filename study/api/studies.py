@@ -17,14 +17,16 @@ from study.api.keywords import Keywords, split_keywords
 from study.config import loading
 from study.config.defaults import lookup, merged
 from study.config.experiment import Experiment, changed
+from study.config.options import Options, input_files
+from study.config.resolved import ResolvedExperiment
 from study.errors import BadInput, suggestion
 from study.process_state import isolated
 from study.regularizers import CONTROL, REGULARIZERS
-from study.run.options import Options, input_files
 
 if TYPE_CHECKING:
     from study.engine.resources import Resources
-    from study.records import Manifest, Record
+    from study.records import Manifest
+    from study.run.pipeline import Replay
     from study.run.reproduce import Reproduction
     from study.run.result import Result
     from study.tracking.parent import StudyRun
@@ -49,16 +51,22 @@ def _executed(
     resources: Resources,
     options: Options,
     earlier: tuple[StudyRun, Manifest] | None = None,
-    replay: Record | None = None,
+    replay: Replay | None = None,
 ) -> Result:
-    from study.engine import executors
+    from study.run.resolve import resolve
+    from study.run.terminal import Display
+    from study.run.workers import start_workers
 
+    display = Display(options.quiet)
+    if resources.source.description:
+        display.describe(resources.source.description)
+    resolved = resolve(experiment, resources)
     with tempfile.TemporaryDirectory() as files, ExitStack() as stack:
-        trainers, writers = executors.start(stack, experiment, resources, options)
+        trainers, writers = start_workers(stack, resolved, resources, options, display.note)
         from study.run.lifecycle import execute
 
         return execute(
-            experiment,
+            resolved,
             resources,
             options,
             trainers,
@@ -165,20 +173,22 @@ def _relocated(stored: StudyRun, experiment: Experiment, settings: Mapping[str, 
     return moved
 
 
-def _extended(stored: StudyRun, experiment: Experiment, trials: int) -> Experiment:
+def _extended(stored: StudyRun, experiment: ResolvedExperiment, trials: int) -> ResolvedExperiment:
+    from study.tracking.checkpoints import last_round
+
     search = experiment.search
-    longer = loading.overridden(experiment, {"search": {"trials": trials}})
+    trials = loading.overridden(experiment, {"search": {"trials": trials}}).search.trials
     if not search.control:
         raise BadInput("This run trained one setting, so there is no search to extend.")
     if search.sampler == "grid":
         raise BadInput(
             "Another grid has other points, so it cannot extend this one. Start a new study."
         )
-    if longer.search.trials <= (begun := stored.last_round()):
+    if trials <= (begun := last_round(stored)):
         raise BadInput(
             f"--trials is a total, and the study already has {begun + search.round_size} an arm."
         )
-    return longer
+    return changed(experiment, search=changed(search, trials=trials))
 
 
 def _supplied_again(
@@ -229,6 +239,7 @@ def reproduce(run_id: str, **keywords: Unpack[Keywords]) -> Reproduction:
     """Runs a stored study again, as a new one, and compares the two."""
     from study.run.provenance import differences, provenance
     from study.run.reproduce import Reproduction, mismatches
+    from study.tracking.checkpoints import stored_settings
 
     settings, objects, options = split_keywords(keywords)
     stored = _stored(run_id)
@@ -238,5 +249,6 @@ def reproduce(run_id: str, **keywords: Unpack[Keywords]) -> Reproduction:
     changes = differences(record.provenance, provenance(record.experiment, resources))
     options = replace(options, tags={**options.tags, "reproduces": run_id})
     # Elsewhere a sampler would amplify the last digits, so the stored settings are trained again.
-    result = _executed(relocated, resources, options, replay=record if changes else None)
+    replay = stored_settings(stored) if changes else None
+    result = _executed(relocated, resources, options, replay=replay)
     return Reproduction(result, changes, mismatches(record, result.record, exact=not changes))

@@ -36,6 +36,7 @@ class Plan:
     design: Design
     arms: dict[str, Arm]
     references: dict[str, Arm]
+    caution: str  # for the user to read before training starts
 
     @property
     def outer_folds(self) -> range:
@@ -80,7 +81,8 @@ def plan(experiment: ResolvedExperiment, resources: Resources) -> Plan:
     references = _references(experiment, first, shape, arms) if first.task.baseline else {}
     design = resources.source.with_splits(_design(experiment, first, weights), experiment)
     design.steps = fitter.steps(design.train_rows)
-    return Plan(experiment, first.task, design, arms, references)
+    caution = weights.unsaved and f"{weights.unsaved}\nThe study goes on, but logs no model."
+    return Plan(experiment, first.task, design, arms, references, caution)
 
 
 def _solvable(regularizer: Regularizer, task: Task) -> bool:

@@ -24,6 +24,8 @@ SEEDS = 5
 
 
 class FixedSource(Source):
+    table: Table
+
     def __init__(self, table: Table) -> None:
         self.table, self.description, self.labels = table, table.description, table.classes
         self.cells, self.is_flat = table.features.size, not isinstance(table.features, np.ndarray)

@@ -1,9 +1,11 @@
 """What a study asks of its data, wherever the rows come from."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,6 +16,9 @@ from study.data.replicate import Draw, Replicate
 from study.records import Design
 from study.records.description import Description
 from study.tasks.base import Task
+
+if TYPE_CHECKING:
+    from study.data.tables.table import Table
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,7 @@ class Defaults:
 
 
 class Source(ABC):
+    table: Table | None = None  # the rows, if they are given and not drawn
     description: Description | None = None  # what was read
     labels: tuple[Any, ...] = ()  # of the classes
     cells: int = 0  # the input values that it holds in memory

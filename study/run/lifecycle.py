@@ -3,23 +3,20 @@
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, CancelledError, Executor
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
-from study.comparison.compare import work
-from study.comparison.plan import plan
-from study.config.experiment import Experiment
-from study.config.loading import sweep_points
+from study.config.options import Options
+from study.config.resolved import ResolvedExperiment
 from study.engine.engine import Engine
 from study.engine.executors import Pool
 from study.engine.resources import Resources
 from study.errors import BadInput, StudyError
 from study.records import Manifest, Record
-from study.run.options import Options
-from study.run.provenance import provenance
+from study.run.pipeline import Replay, Study
+from study.run.publish import publish
 from study.run.report_folder import ReportFolder
-from study.run.resolve import resolve
 from study.run.result import Result
-from study.run.runner import Study
 from study.run.terminal import Display, warn
 from study.tracking.client import STORE_ERRORS, impatient
 from study.tracking.journal import Journal
@@ -30,7 +27,7 @@ from study.tracking.store import Store
 
 
 def execute(
-    experiment: Experiment,
+    experiment: ResolvedExperiment,
     resources: Resources,
     options: Options,
     trainers: Pool,
@@ -38,37 +35,28 @@ def execute(
     stop_workers: Callable[[], None],
     files: Path,
     earlier: tuple[StudyRun, Manifest] | None = None,
-    replay: Record | None = None,
+    replay: Replay | None = None,
 ) -> Result:
     """Starts a study, or takes an `earlier` one up again. `files` is an empty scratch folder."""
-    display, table = Display(options.quiet), resources.table
-    if table is not None:
-        display.describe(table.description)
-    experiment = resolve(experiment, resources)
-    plans = [plan(case, resources) for case in sweep_points(experiment)]
+    study = Study.of(experiment, resources)
+    at_once = study.tasks_at_once(on_cluster=options.scheduler is not None)
+    warn(study.plans[0].caution)
     if earlier is None:
-        manifest = Manifest(
-            experiment=experiment,
-            provenance=provenance(experiment, resources),
-            description=table and table.description,
-        )
         store = Store(create=True)
         ReportFolder.of(options, experiment, store, "RUN_ID").check()  # before there is a run
-        run = StudyRun.start(store, manifest, options)
+        run = StudyRun.start(store, study.manifest, options)
     else:
-        run, manifest = earlier
+        run, study = earlier[0], replace(study, manifest=earlier[1])
         ReportFolder.of(options, experiment, run.store, run.id).check()
     warn(run.store.caution(run.run.info.experiment_id))
     lease = Lease(run.client, run.id)
     try:
         run.reopen(options.launcher)
-        run.describe(manifest)
-        journal = Journal(run, lease, writers)
-        with display.progress(sum(map(work, plans))) as advance:
-            study = Study(
-                manifest, plans, resources, Engine(trainers, advance), writers, run, journal, files
-            )
-            record = study.run_all(replay)
+        run.describe(study.manifest)
+        journal = Journal(run, lease, writers, experiment, study.plans)
+        with Display(options.quiet).progress(sum(plan.work for plan in study.plans)) as advance:
+            record, fit = study.run(Engine(trainers, advance, at_once), journal, replay or {})
+            record = publish(record, fit, resources.source, journal, files)
         run.mark("FINISHED")
     except BaseException as error:
         stop_workers()  # first, so that none of them opens a run after the study has ended

@@ -15,10 +15,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from study.config.experiment import Experiment
+from study.config.options import Options, input_files
 from study.errors import BadInput
 from study.folders import check_writable
 from study.report.files import FILE_NAMES
-from study.run.options import Options, input_files
 from study.tracking.parent import StudyRun
 from study.tracking.store import Store, machine_lock
 

@@ -6,13 +6,13 @@ from contextlib import ExitStack
 
 import loky
 
+from study.config.options import Options
 from study.config.resolved import ResolvedExperiment
 from study.engine.cluster import cluster_pool
 from study.engine.executors import Pool, local_pool
 from study.engine.fitters import fitter_for
 from study.engine.memory import available_memory
 from study.engine.resources import Resources
-from study.run.options import Options
 from study.training.models import model_for
 
 WORKER_BYTES = 2**29  # of the libraries that a worker imports

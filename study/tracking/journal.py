@@ -1,27 +1,38 @@
 """Keeps each round as it finishes, and has its trials written as child runs on the side."""
 
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor, Future
 
-from study.config.experiment import TrainingSettings
+from study.comparison.plan import Plan
+from study.config.experiment import Experiment
+from study.config.sweeps import sweep_values
 from study.records import Round
+from study.search.tuning import Checkpoints, SearchKey
+from study.tracking.checkpoints import save_round, save_together, stored_rounds
 from study.tracking.lease import Lease
 from study.tracking.parent import StudyRun
 from study.tracking.trials import Child, write_trials
-from study.training.outcome import checkpoints
 
 _TRIALS_A_TASK = 4
 _MOST_WAITING = 64  # tasks; past it, training waits for the store
 
 
-class Journal:
-    def __init__(self, run: StudyRun, lease: Lease, writers: Executor) -> None:
-        self.run, self.lease, self.writers = run, lease, writers
-        self.stored: dict[int, list[Round]] = {}
-        for case, finished in run.rounds():
-            self.stored.setdefault(case, []).append(finished)
-        # (case, arm, trial) → None if its run is whole, else the id of the run that was begun
+class Journal(Checkpoints):
+    def __init__(
+        self,
+        run: StudyRun,
+        lease: Lease,
+        writers: Executor,
+        experiment: Experiment,
+        plans: Sequence[Plan],
+    ) -> None:
+        self.run, self.lease, self.writers, self.plans = run, lease, writers, plans
+        vary = experiment.vary
+        self._varied = [{vary.setting: str(v)} if vary else {} for v in sweep_values(experiment)]
+        self._stored = stored_rounds(run)
+        self._unsaved: list[tuple[SearchKey, Round]] = []
+        # (point, arm, trial) → None if its run is whole, else the id of the run that was begun
         self._begun: dict[tuple[int, str, int], str | None] = {}
         for child in run.children():
             tags, info = child.data.tags, child.info
@@ -43,22 +54,34 @@ class Journal:
             self.run.client.set_terminated(twin, "KILLED")
             self.run.client.delete_run(twin)
 
-    def keep(self, case: int, finished: Round) -> None:
-        self.lease.check()
-        self.run.save_round(case, finished)
+    def stored(self, key: SearchKey) -> Iterable[Round]:
+        return self._stored.pop(key, ())
 
-    def queue(
-        self, case: int, finished: Round, training: TrainingSettings, varied: Mapping[str, str]
-    ) -> None:
-        epochs = [0] if training.exact else checkpoints(training.epochs)
-        for trial, curves in zip(finished.trials, finished.curves, strict=True):
-            key = case, trial.arm, trial.number
-            if key not in self._begun or self._begun[key] is not None:
-                self._unsent.append(
-                    Child(trial, epochs, curves, case, dict(varied), self._begun.get(key))
-                )
+    def finished(self, key: SearchKey, done: Round, is_new: bool) -> None:
+        """Only the trials of an arm's search on all rows become runs."""
+        arm = self.plans[key.point].arms.get(key.name)
+        if arm is None or key.outer is not None:
+            self._unsaved += [(key, done)] * is_new
+            return
+        if is_new:
+            self.lease.check()
+            save_round(self.run, key, done)
+        epochs, implied, varied = (
+            arm.fitter.epochs,
+            arm.regularizer.implied,
+            self._varied[key.point],
+        )
+        for trial, curves in zip(done.trials, done.curves, strict=True):
+            place = key.point, trial.arm, trial.number
+            if place not in self._begun or self._begun[place] is not None:
+                begun = self._begun.get(place)
+                self._unsent.append(Child(trial, implied, epochs, curves, key.point, varied, begun))
 
-    def send(self) -> None:
+    def idle(self) -> None:
+        if self._unsaved:
+            self.lease.check()
+            save_together(self.run, self._unsaved)
+            self._unsaved = []
         children, self._unsent = self._unsent, []
         for at in range(0, len(children), _TRIALS_A_TASK):
             self._submit(children[at : at + _TRIALS_A_TASK])

@@ -15,10 +15,10 @@ from mlflow.entities import LoggedModelOutput
 from mlflow.models import Model, ModelSignature
 from mlflow.types import ParamSchema, ParamSpec, Schema, TensorSpec
 
-from study.config.data import SyntheticData
-from study.config.experiment import Experiment
+from study.data.source import Source
 from study.data.tables import encoding
-from study.data.tables.table import Table
+from study.errors import StudyError
+from study.records import Comparison
 from study.regularizers.base import Setting
 from study.tracking.client import client_for
 from study.tracking.parent import StudyRun
@@ -28,7 +28,7 @@ from study.training.outcome import Fitted
 
 @dataclass(frozen=True)
 class Servable:
-    detail: Fitted
+    fitted: Fitted
     classes: tuple[Any, ...]  # as the user spelled them
     shape: tuple[int, ...]  # of one input, where there is no encoder
     dtype: str  # of the inputs that a network takes
@@ -38,16 +38,17 @@ class Servable:
     blank_levels: dict[str, str] = field(default_factory=dict)
 
 
-def servable(detail: Fitted, experiment: Experiment, table: Table | None) -> Servable:
-    data, dtype = experiment.data, str(experiment.training.dtype)
+def servable(fitted: Fitted, comparison: Comparison, source: Source) -> Servable:
+    experiment, table = comparison.experiment, source.table
+    dtype, population = str(experiment.training.dtype), source.population(experiment)
     if table is None:
-        assert isinstance(data, SyntheticData)
-        return Servable(detail, (), (data.features,), dtype, raw=False)
-    given = np.dtype(float) if detail.encoder else table.features.dtype
+        assert population is not None
+        return Servable(fitted, (), (population.features,), dtype, raw=False)
+    given = np.dtype(float) if fitted.encoder else table.features.dtype
     loss = experiment.model.loss
     raw = loss is not None and not (table.classes and "withlogits" in loss.lower().replace("_", ""))
     return Servable(
-        detail,
+        fitted,
         table.labels,
         table.features.shape[1:],
         dtype if given.kind == "f" else given.name,
@@ -92,22 +93,24 @@ def _requirements(network: bytes | None) -> list[str]:
 
 
 def write_model(parent: Parent, model_id: str, model: Servable) -> None:
-    detail, client = model.detail, client_for(parent.uri)
-    inputs = {"columns": detail.encoder.columns} if detail.encoder else {"shape": [*model.shape]}
+    fitted, client = model.fitted, client_for(parent.uri)
+    if fitted.unsaved:
+        raise StudyError(fitted.unsaved)
+    inputs = {"columns": fitted.encoder.columns} if fitted.encoder else {"shape": [*model.shape]}
     with tempfile.TemporaryDirectory() as temporary, warnings.catch_warnings(action="ignore"):
         fit, saved = Path(temporary) / "fit", Path(temporary) / "model"
         fit.mkdir()
         state = {
-            "encoder": detail.encoder and detail.encoder.to_json(),
-            "weights": None if detail.weights is None else detail.weights.tolist(),
-            "y_shift": detail.y_shift,
-            "y_scale": detail.y_scale,
-            **{key: value for key, value in vars(model).items() if key != "detail"},
+            "encoder": fitted.encoder and fitted.encoder.to_json(),
+            "weights": None if fitted.weights is None else fitted.weights.tolist(),
+            "y_shift": fitted.y_shift,
+            "y_scale": fitted.y_scale,
+            **{key: value for key, value in vars(model).items() if key != "fitted"},
         }
         (fit / "fit.json").write_text(json.dumps(state, default=str), "utf-8")
         shutil.copy(encoding.__file__, fit)
-        if detail.module:
-            (fit / "network.pkl").write_bytes(detail.module)
+        if fitted.module:
+            (fit / "network.pkl").write_bytes(fitted.module)
         mlflow.pyfunc.save_model(
             saved,
             # A copy, since MLflow records the script's path.
@@ -116,7 +119,7 @@ def write_model(parent: Parent, model_id: str, model: Servable) -> None:
             signature=_signature(model),
             mlflow_model=Model(run_id=parent.run_id, model_id=model_id),
             metadata={"inputs": inputs},
-            pip_requirements=_requirements(detail.module),
+            pip_requirements=_requirements(fitted.module),
             # Without a project folder, MLflow uploads the caller's pyproject.toml and uv.lock.
             uv_project_path=temporary,
         )

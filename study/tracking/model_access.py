@@ -11,7 +11,7 @@ from mlflow import MlflowException
 from sqlalchemy.exc import OperationalError
 from urllib3.exceptions import HTTPError
 
-from study.errors import first_line
+from study.errors import StudyError, first_line
 from study.records import Record
 from study.tracking import model
 from study.tracking.client import client_for
@@ -34,7 +34,8 @@ def _try_logging(parent: Parent, model_id: str, servable: model.Servable) -> str
         if _is_outage(error):  # the study stops, and a resume logs the model
             raise
         client_for(parent.uri).finalize_logged_model(model_id, "FAILED")
-        return f"{type(error).__name__}: {first_line(error)}"
+        kind = "" if isinstance(error, StudyError) else f"{type(error).__name__}: "
+        return kind + first_line(error)
     return ""
 
 

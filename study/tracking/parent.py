@@ -3,21 +3,18 @@
 import json
 import tempfile
 import time
-import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
 from mlflow.entities import Metric, Param, Run, RunTag
-from pydantic import TypeAdapter
 
 from study.config.defaults import lookup, merged
 from study.config.experiment import Experiment, changed
 from study.config.loading import FILE_KEYS, flattened, nested
+from study.config.options import Options
 from study.errors import BadInput
-from study.records import FORMAT, Manifest, Record, Round, Trial
-from study.run.options import Options
+from study.records import FORMAT, Manifest, Record
 from study.tracking.lease import Lease
 from study.tracking.locations import folder_to_write
 from study.tracking.sqlite_client import copy_beside
@@ -26,11 +23,10 @@ from study.tracking.trials import Parent
 
 M = TypeVar("M", bound=Manifest)
 
-MANIFEST, RECORD, ROUNDS, REPORT = "study.json", "record.json", "rounds", "report"
+MANIFEST, RECORD, REPORT = "study.json", "record.json", "report"
 TRIALS_TAG = "regstudy.trials"  # a resume may raise it, and MLflow's params cannot change
 FILE_TAG = "regstudy.store"  # where the SQLite file was when the study began
 LAUNCHER_TAG = "regstudy.launcher"
-_TRIALS = TypeAdapter(list[Trial])
 
 
 class StudyRun:
@@ -74,7 +70,7 @@ class StudyRun:
 
     def describe(self, manifest: Manifest) -> None:
         """Stores the manifest once, and its settings as params where `mlflow run` left room."""
-        if MANIFEST not in self._files():
+        if MANIFEST not in self.files():
             self.client.log_text(self.id, manifest.model_dump_json(indent=1), MANIFEST)
         settings = flattened(manifest.experiment.model_dump(mode="json"))
         params = [
@@ -87,12 +83,12 @@ class StudyRun:
             self.id, TRIALS_TAG, manifest.experiment.search.trials, synchronous=True
         )
 
-    def _files(self, folder: str | None = None) -> list[str]:
+    def files(self, folder: str | None = None) -> list[str]:
         return [file.path for file in self.client.list_artifacts(self.id, folder)]
 
     def _read(self, name: str, kind: type[M]) -> M | None:
         """None if the file is absent, or was cut short by a kill or a full disk."""
-        if name not in self._files():
+        if name not in self.files():
             return None
         with tempfile.TemporaryDirectory() as folder:
             content = Path(self.client.download_artifacts(self.id, name, folder)).read_bytes()
@@ -135,7 +131,7 @@ class StudyRun:
         return record
 
     def download_report(self, folder: Path) -> list[Path]:
-        if not self._files(REPORT):
+        if not self.files(REPORT):
             return []
         return list(Path(self.client.download_artifacts(self.id, REPORT, str(folder))).iterdir())
 
@@ -164,36 +160,6 @@ class StudyRun:
                 file = now.rpartition(":")[0] if key.startswith("model.") else now  # FILE:NAME
                 moved += [nested(key, now)] if Path(file).exists() else []
         return merged(*moved)
-
-    def last_round(self) -> int:
-        """The number of the first trial in the furthest round that is stored."""
-        return max((int(Path(name).stem[-6:]) for name in self._files(ROUNDS)), default=0)
-
-    def save_round(self, case: int, finished: Round) -> None:
-        first = finished.trials[0]
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder) / f"{case:03}-{first.arm}-{first.number:06}.npz"
-            trials = np.frombuffer(_TRIALS.dump_json(finished.trials), np.uint8)
-            np.savez(
-                path, trials=trials, curves=finished.curves, first_curves=finished.first_curves
-            )
-            self.client.log_artifact(self.id, str(path), ROUNDS)
-
-    def rounds(self) -> Iterator[tuple[int, Round]]:
-        """(case, round), each arm's in order. A torn file is left out, and so trained again."""
-        if not self._files(ROUNDS):
-            return
-        with tempfile.TemporaryDirectory() as folder:
-            for path in sorted(
-                Path(self.client.download_artifacts(self.id, ROUNDS, folder)).glob("*.npz")
-            ):
-                try:
-                    with path.open("rb") as file, np.load(file) as stored:
-                        trials = _TRIALS.validate_json(stored["trials"].tobytes())
-                        finished = Round(trials, stored["curves"], stored["first_curves"])
-                except (zipfile.BadZipFile, EOFError, ValueError):
-                    continue
-                yield int(path.name[:3]), finished
 
     def children(self, condition: str = "") -> Iterator[Run]:
         own = f"tags.mlflow.parentRunId = '{self.id}'"

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 from mlflow.entities import Metric, Param
 
+from study.config.options import MAX_RUN_NAME
 from study.records import Trial
-from study.regularizers import CONTROL
+from study.regularizers.base import Setting
 from study.report.figures.loss_plot import draw_losses
-from study.run.options import MAX_RUN_NAME
 from study.tracking.client import client_for
 
 CURVES = ("train_loss", "val_loss", "gap", "weight_norm")
@@ -29,9 +29,10 @@ class Parent:
 @dataclass(frozen=True)
 class Child:
     trial: Trial
+    implied: Setting  # values that are logged though they are not searched
     epochs: list[int]
     curves: np.ndarray  # [epoch, training loss | validation loss | ‖w‖]
-    case: int  # its place in a sweep
+    point: int  # its place in a sweep
     varied: dict[str, str]  # the sweep's setting and value
     run_id: str | None = None  # of a run that was begun for it before
 
@@ -51,7 +52,7 @@ def write_trials(parent: Parent, children: Sequence[Child]) -> None:
         plot = Path(folder) / "loss.png"
         for child in children:
             trial = child.trial
-            setting = ({"lambda": 0.0} if trial.arm == CONTROL else {}) | trial.setting
+            setting = child.implied | trial.setting
             params = {
                 key: repr(value).removesuffix(".0") for key, value in setting.items()
             } | child.varied
@@ -61,7 +62,7 @@ def write_trials(parent: Parent, children: Sequence[Child]) -> None:
                 "arm": trial.arm,
                 "trial": str(trial.number),
                 "state": trial.state,
-            } | ({"case": str(child.case)} if child.varied else {})
+            } | ({"case": str(child.point)} if child.varied else {})
             run = (
                 client.get_run(child.run_id)
                 if child.run_id

@@ -17,6 +17,7 @@ class Weights:
     penalized: int
     l2_norm: float
     l1_norm: float
+    unsaved: str = ""  # why the model cannot be saved
 
 
 @dataclass(frozen=True)

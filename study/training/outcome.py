@@ -30,6 +30,7 @@ class Fitted:
     y_scale: float = 1.0
     weights: np.ndarray | None = None  # of a linear model: [output, feature], the bias last
     module: bytes | None = None  # of a network fitted on all rows, pickled
+    unsaved: str = ""  # why it could not be pickled
     selected: list[str] = field(default_factory=list)  # the features with a non-zero weight
     quality: dict[str, float] = field(default_factory=dict)
     risk: Risk | None = None

@@ -16,6 +16,7 @@ from study.training.stacked.loop import Cohort
 from study.training.stacked.members import Members
 from study.training.torch_state import repeatable
 from study.usercode.code import UserCode
+from study.usercode.export import try_export
 
 # Stacking saves Python's overhead on each step. Past this much arithmetic a step (parameters ×
 # batch rows), or this many input values a batch, that overhead no longer matters.
@@ -64,13 +65,16 @@ def starting_weights(
         with _stepped(experiment, replicate, code, 1) as (model, _):
             weights = model.weights()
             parameters = sum(p.value.numel() for p in model.parameters)
+            _, unsaved = try_export(model.module(), torch.as_tensor(replicate.x[:2]).float())
     except BadInput:
         raise
     except Exception as error:
         raise BadInput(f"The model failed on its first batch: {error!r}") from error
     if not weights.numel():
         raise BadInput("No parameter of the model is regularized. Name some in model.decay_mask.")
-    return Weights(parameters, weights.numel(), float(weights.norm()), float(weights.abs().sum()))
+    return Weights(
+        parameters, weights.numel(), float(weights.norm()), float(weights.abs().sum()), unsaved
+    )
 
 
 def stacks(

@@ -40,6 +40,14 @@ def exported(module: nn.Module, x: Batch) -> bytes:
         raise StudyError(f"The model cannot be saved: {type(error).__name__}: {error}") from error
 
 
+def try_export(module: nn.Module, x: Batch) -> tuple[bytes | None, str]:
+    """The exported module, or else the reason why there is none."""
+    try:
+        return exported(module, x), ""
+    except StudyError as error:
+        return None, str(error)
+
+
 def _mapped(change: Callable[[Tensor], Tensor], x: Any) -> Any:
     if isinstance(x, Mapping):
         return {name: _mapped(change, part) for name, part in x.items()}

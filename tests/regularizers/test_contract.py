@@ -10,11 +10,10 @@ from sklearn.linear_model import ElasticNet, Ridge
 
 from study.regularizers import CONTROL, REGULARIZERS
 from study.regularizers.base import Scales
-from study.solvers.exact import SOLVERS
 from tests.cohorts import as_module, cohort, flat, replicate, trained
 
 ARMS = [arm for arm in REGULARIZERS if arm != CONTROL]
-SCALES = Scales((0.1, 1), (0.05, 0.5), (0.3, 1), (0.5, 2), weights=5, subset=3, epochs=3)
+SCALES = Scales((0.1, 1), (0.05, 0.5), (0.3, 1), (0.5, 2), subset=3, epochs=3)
 MODELS = {
     "linear": {},
     "linear, momentum": {"training__momentum": 0.5},
@@ -24,9 +23,8 @@ FULL_BATCH = {"training__batch_size": 40, "training__epochs": 1500}
 
 
 def setting(arm, end, lr=0.05):
-    return {name: getattr(axis, end) for name, axis in REGULARIZERS[arm].axes(SCALES).items()} | {
-        "lr": lr
-    }
+    strengths = REGULARIZERS[arm].strengths
+    return {s.name: s.default(SCALES)[end == "high"] for s in strengths} | {"lr": lr}
 
 
 def strongest(arm):
@@ -74,10 +72,6 @@ def test_the_bias_and_unpenalized_columns_are_untouched(arm):
     )
     assert abs(control[-1]) > 0.01
     assert_allclose(regularized[[0, -1]], control[[0, -1]], atol=1e-12)
-
-
-def test_the_exact_flag_matches_the_solvers():
-    assert {arm for arm, regularizer in REGULARIZERS.items() if regularizer.exact} == set(SOLVERS)
 
 
 @pytest.mark.parametrize("ratio", [1.0, 0.5])

@@ -168,7 +168,7 @@ def test_any_losses_can_be_drawn_on_a_log_scale(losses):
 
 
 def test_the_verdict_and_the_summary_need_no_plotting():
-    code = "import sys, study.report.verdict, study.report.summary; print(*sys.modules)"
+    code = "import sys, study.report.findings.verdict, study.report.summary; print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )

@@ -31,7 +31,7 @@ def frame(rows=120, seed=0):
 
 def splits_of(table, settings=None, target="y", **keywords):
     experiment, resources, _ = prepared(None, settings, data=table, target=target, **keywords)
-    return Splits(resources.table, experiment), experiment
+    return Splits(resources.source.table, experiment), experiment
 
 
 def every_split(splits, experiment):
@@ -49,7 +49,7 @@ def pinned(path, target, arm, settings=None, **keywords):
 def test_preprocessing_is_fitted_on_training_rows_only():
     table = frame()
     experiment, resources, _ = prepared(data=table, target="y")
-    held = Splits(resources.table, experiment).rows(Draw("confirm"))[1]
+    held = Splits(resources.source.table, experiment).rows(Draw("confirm"))[1]
     table.loc[held, ["a", "b", "y"]] = 1e6
     table.loc[held, "kind"] = "new"
     before, after = (

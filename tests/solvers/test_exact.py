@@ -40,8 +40,8 @@ def residual(x, y, columns):
     return np.sum((y - table @ np.linalg.lstsq(table, y, rcond=1e-10)[0]) ** 2)
 
 
-def test_every_exact_arm_has_a_solver():
-    assert set(SOLVERS) == {name for name, arm in REGULARIZERS.items() if arm.exact}
+def test_every_exact_arm_is_tested_here():
+    assert set(SETTINGS) == {name for name, arm in REGULARIZERS.items() if arm.exact}
 
 
 @pytest.mark.parametrize("shape", SHAPES)

@@ -16,7 +16,7 @@ from study.training.outcome import NORM, Outcome, checkpoints, joined
 from study.training.stacked.loop import DIVERGENCE, Cohort, Watch, train
 from study.training.stacked.members import Members
 from study.training.torch_state import repeatable
-from study.usercode.export import exported
+from study.usercode.export import try_export
 
 
 def train_all(resources: Resources, requests: Sequence[Request]) -> list[Outcome]:
@@ -70,7 +70,7 @@ def _fitted(resources: Resources, request: Request, cohort: Cohort) -> np.ndarra
     )
     fitted = details(resources, request, cohort.members.replicates, predictions)
     if request.draws[0].purpose == "final" and (module := model.module()) is not None:
-        fitted[0, 0].module = exported(module, cohort.held_rows.x[0])
+        fitted[0, 0].module, fitted[0, 0].unsaved = try_export(module, cohort.held_rows.x[0])
     return fitted
 
 

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from study.config.experiment import changed
+from study.engine.fitters import lines
 from study.regularizers import REGULARIZERS
-from study.report.recipes import sklearn_lines, torch_lines
 from study.solvers.exact import Problem
 
 ROWS = 40
@@ -35,6 +35,15 @@ def won(miniature):
         return main
 
     return comparison
+
+
+def torch_lines(won, arm):
+    return lines.torch_lines(won.experiment, REGULARIZERS[arm], won.arms[arm].score.params)
+
+
+def sklearn_lines(won, arm):
+    params = won.arms[arm].score.params
+    return lines.sklearn_lines(won.experiment, won.design, REGULARIZERS[arm], params)
 
 
 def trained(lines, steps):

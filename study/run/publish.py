@@ -1,0 +1,43 @@
+"""Stores a finished study: its model, its report and its record."""
+
+from pathlib import Path
+
+from study.comparison.compare import FinalFit
+from study.data.source import Source
+from study.records import Record
+from study.report.files import write_report
+from study.report.findings.verdict import verdict
+from study.report.summary import summary
+from study.report.wording import as_markdown
+from study.search import optuna_study
+from study.tracking import model
+from study.tracking.journal import Journal
+from study.tracking.model_access import located, start_logging
+from study.tracking.parent import RECORD, REPORT
+
+
+def publish(record: Record, fit: FinalFit, source: Source, journal: Journal, files: Path) -> Record:
+    """Returns the record with its ids. The files are gathered in the empty folder `files`."""
+    run, writers, experiment = journal.run, journal.writers, record.main.experiment
+    model_id, logged = model.reserve(run, experiment.search.trials, fit.arm, fit.setting)
+    failure = None
+    if not logged:
+        servable = model.servable(fit.fitted, record.main, source)
+        failure = start_logging(writers, run.as_parent, model_id, servable)
+    ids = {"run_id": run.id, "model_uri": f"models:/{model_id}"}
+    record = located(record.model_copy(update=ids), run.store)
+    searches = {
+        name if each.value is None else f"{name} at {each.value}": (arm.space, arm.trials)
+        for each in record.comparisons
+        for name, arm in each.arms.items()
+    }
+    optuna_study.export(searches, files / "optuna.journal")
+    write_report(record, files / REPORT, writers.map)  # while the model is being logged
+    if failure and (reason := failure.result()):
+        without_model = record.model_copy(update={"model_uri": "", "model_error": reason})
+        record = located(without_model, run.store)
+        write_report(record, files / REPORT, writers.map)
+    (files / RECORD).write_text(record.model_dump_json(), "utf-8")
+    journal.drain()
+    run.conclude(files, as_markdown(verdict(record)), summary(record))
+    return record
