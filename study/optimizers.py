@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+OWN_LOOP = "own"  # whatever the user's loop uses
+
 
 @dataclass(frozen=True)
 class Optimizer:
@@ -9,10 +11,11 @@ class Optimizer:
     options: tuple[str, ...] = ()  # the `training` settings that it takes as keywords
     adaptive: bool = False  # each step moves each weight by about the learning rate
     decoupled: bool = False  # its weight decay shrinks the weights, and is no penalty
+    stacks: bool = False  # `study.training.stacked.updates` has its rule
 
 
 OPTIMIZERS = {
-    "sgd": Optimizer("SGD", ("momentum",)),
-    "adam": Optimizer("Adam", ("betas",), adaptive=True),
-    "adamw": Optimizer("AdamW", ("betas",), adaptive=True, decoupled=True),
+    "sgd": Optimizer("SGD", ("momentum",), stacks=True),
+    "adam": Optimizer("Adam", ("betas",), adaptive=True, stacks=True),
+    "adamw": Optimizer("AdamW", ("betas",), adaptive=True, decoupled=True, stacks=True),
 }

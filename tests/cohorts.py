@@ -47,7 +47,7 @@ def cohort(arm, settings, replicates, factory=None, loss=None, **overrides):
         replicates = [replace(r, task=OwnLoss(r.task.classes, loss)) for r in replicates]
     members = Members(experiment, REGULARIZERS[arm], settings, replicates)
     if factory:
-        return Cohort(StackedModule(members, UserCode(factory, loss)), members)
+        return Cohort(StackedModule(members, UserCode({"model.factory": factory})), members)
     return Cohort(
         {"linear": StackedLinear, "mlp": StackedMLP}[experiment.model.kind](members), members
     )

@@ -110,7 +110,10 @@ def _digits_race(seed: int, trials: int = 32) -> tuple[float, float]:
         start = time.perf_counter()
         rounds.run(engine, [Search(tuned)], keep)
     torch.set_num_threads(2)  # a serial script has both cores too
-    rows, factory = resources.replicate(experiment, Draw("search")), resources.code.factory
+    rows, factory = (
+        resources.replicate(experiment, Draw("search")),
+        resources.code.functions["model.factory"],
+    )
     _plain_digits(experiment, rows, factory, {"lambda": 1.0, "lr": 0.01})
     study, start = (
         optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed)),

@@ -5,20 +5,24 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from study.config import loading
-from study.config.defaults import merged
+from study.config.defaults import lookup, merged
 from study.config.options import Options, input_files
+from study.config.references import FROM_PYTHON, code_keys
 from study.errors import BadInput, suggestion
+from study.usercode.failures import refuse_lightning
 
 
 class Keywords(TypedDict, total=False):
     """What `run`, `train`, `resume` and `reproduce` take. None means not given."""
 
-    data: Any  # a file, a DataFrame, a pair (x, y), a Dataset, or the `data` section as a mapping
+    data: Any  # a file, a DataFrame, (x, y), a Dataset, a DataLoader, a factory or the section
     validation: Any
     test: Any
     target: str | None
     model: Callable[..., Any] | str | Mapping[str, Any] | None  # a factory, a kind or the section
     loss: Callable[..., Any] | str | None
+    metric: Callable[..., Any] | str | None
+    regularizers: Mapping[str, Any] | None
     arms: str | Sequence[str] | None
     trials: int | None
     seed: int | None
@@ -44,44 +48,67 @@ _SETTINGS = {
     "target": "data.target",
     "model": "model.factory",
     "loss": "model.loss",
+    "metric": "search.metric",
     "arms": "search.arms",
     "trials": "search.trials",
     "seed": "seed",
 }
-_OBJECTS = ("data", "validation", "test", "model", "loss")
+_ROWS = ("data", "validation", "test")
 
 
-def split_keywords(keywords: Keywords) -> tuple[dict[str, Any], dict[str, Any], Options]:
-    """The keywords as settings, as objects that no setting can hold, and as options."""
+def split_keywords(
+    keywords: Keywords, base: Mapping[str, Any] | None = None
+) -> tuple[dict[str, Any], dict[str, Any], Options]:
+    """The keywords as settings, as objects that no setting can hold, and as options.
+
+    The settings are laid over `base`.
+    """
     for key in keywords.keys() - Keywords.__annotations__.keys():
         raise BadInput(f"There is no keyword '{key}'. {suggestion(key, Keywords.__annotations__)}")
     values: dict[str, Any] = {key: value for key, value in keywords.items() if value is not None}
-    objects = {
-        key: values.pop(key)
-        for key in _OBJECTS
-        if not isinstance(values.get(key, ""), str | Path | Mapping)
-    }
+    objects = {key: values.pop(key) for key in _ROWS if key in values and _is_rows(values[key])}
     how = {key: values.pop(key) for key in Options.__dataclass_fields__ if key in values}
-    settings = merged(*_layers(values, objects))
-    return settings, objects, Options.of(**how, inputs=input_files(settings))
+    settings = merged(base or {}, *_layers(values))
+    if "data" in objects:
+        settings = merged(settings, {"data": {"kind": "table", "path": None, "factory": None}})
+    given = {key: lookup(settings, key) for key in code_keys(settings)}
+    functions = {key: value for key, value in given.items() if not isinstance(value, str | Path)}
+    settings = merged(settings, *(loading.nested(k, _label(k, f)) for k, f in functions.items()))
+    options = Options.of(**how, inputs=input_files(settings))
+    return settings, objects | {"functions": functions}, options
 
 
-def _layers(values: Mapping[str, Any], objects: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+def _is_rows(value: Any) -> bool:
+    """As opposed to a file's name, a factory, or the `data` section."""
+    if isinstance(value, Mapping):
+        return "train" in value
+    return not isinstance(value, str | Path) and not _is_factory(value)
+
+
+def _is_factory(value: Any) -> bool:
+    return isinstance(value, type) or (callable(value) and not hasattr(value, "__getitem__"))
+
+
+def _layers(values: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     for key, value in values.items():
         if key == "set":
             yield from (loading.nested(*item) for item in value.items())
         elif key == "model" and isinstance(value, str) and ":" not in value:
             yield {"model": {"kind": value}}
+        elif key == "data" and _is_factory(value):
+            yield {"data": {"kind": "table", "path": None, "factory": value}}
         else:
             is_section = isinstance(value, Mapping) or key not in _SETTINGS
             yield loading.nested(key if is_section else _SETTINGS[key], value)
-    if "data" in objects:
-        yield {"data": {"kind": "table", "path": None}}
-    for key in objects.keys() & ("model", "loss"):
-        from study.usercode.loading import label
+            if key == "model" and callable(value):
+                yield {"model": {"kind": "custom"}}
 
-        is_built = key == "model" and hasattr(type(objects[key]), "state_dict")
-        if is_built or not callable(objects[key]):
-            raise BadInput(f"{key}= takes a function. For a model, one that builds a new module.")
-        yield loading.nested(_SETTINGS[key], label(objects[key]))
-        yield {"model": {"kind": "custom"}} if key == "model" else {}
+
+def _label(key: str, function: Any) -> str:
+    """What the stored settings hold in the function's place."""
+    if key == "model.factory" and hasattr(type(function), "state_dict"):
+        refuse_lightning(function)
+        raise BadInput("model= takes a function that builds a new module, not the module itself.")
+    if not callable(function):
+        raise BadInput(f"{key} takes a function, or its name as in my_code.py:function.")
+    return FROM_PYTHON + getattr(function, "__name__", type(function).__name__)

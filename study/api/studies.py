@@ -18,10 +18,11 @@ from study.config import loading
 from study.config.defaults import lookup, merged
 from study.config.experiment import Experiment, changed
 from study.config.options import Options, input_files
+from study.config.references import file_keys
 from study.config.resolved import ResolvedExperiment
-from study.errors import BadInput, suggestion
+from study.errors import BadInput
 from study.process_state import isolated
-from study.regularizers import CONTROL, REGULARIZERS
+from study.regularizers import CONTROL
 
 if TYPE_CHECKING:
     from study.engine.resources import Resources
@@ -34,10 +35,10 @@ if TYPE_CHECKING:
 Source = str | Path | Mapping[str, Any] | None
 
 
-def _loaded(source: Source, *settings: Mapping[str, Any]) -> Experiment:
-    if isinstance(source, Mapping):
-        return loading.load(None, source, *settings)
-    return loading.load(source, *settings)
+def _given(source: Source, keywords: Keywords) -> tuple[Experiment, dict[str, Any], Options]:
+    file, base = (None, source) if isinstance(source, Mapping) else (source, None)
+    settings, objects, options = split_keywords(keywords, base)
+    return loading.load(file, settings), objects, options
 
 
 def _gathered(experiment: Experiment, objects: Mapping[str, Any]) -> Resources:
@@ -81,8 +82,7 @@ def _executed(
 @isolated()
 def run(experiment: Source = None, **keywords: Unpack[Keywords]) -> Result:
     """Searches, confirms and reports. `experiment` is a YAML file, a shipped name or a mapping."""
-    settings, objects, options = split_keywords(keywords)
-    loaded = _loaded(experiment, settings)
+    loaded, objects, options = _given(experiment, keywords)
     return _executed(loaded, _gathered(loaded, objects), options)
 
 
@@ -96,17 +96,14 @@ def train(
     **keywords: Unpack[Keywords],
 ) -> Result:
     """One setting, with no search. `strength` is λ, or the arm's own k, rate, radius or epoch."""
-    settings, objects, options = split_keywords(keywords)
+    study, objects, options = _given(experiment, keywords)
     arm = arm or ("l2" if strength else CONTROL)
-    if arm not in REGULARIZERS:
-        raise BadInput(f"There is no arm '{arm}'. {suggestion(arm, REGULARIZERS)}")
-    name = REGULARIZERS[arm].strength
+    name = study.regularizer(arm).strength
     if name is None and strength:
         raise BadInput(f"The arm '{CONTROL}' has no strength. Leave --lambda or --arm out.")
     for flag, value in (("--lambda", strength), ("--lr", lr)):
         if value is not None and not 0 <= value < math.inf:
             raise BadInput(f"{flag} is {value:g}, but it cannot be negative, and must be finite.")
-    study = _loaded(experiment, settings)
     ranges = study.search.ranges_of(arm) | {
         key: (value, value)
         for key, value in ((name, strength), ("lr", lr))
@@ -118,7 +115,7 @@ def train(
             raise BadInput(
                 f"study train needs {'--lr' if key == 'lr' else '--lambda'} for the arm '{arm}'."
             )
-    defaults = {key: (value, value) for key, value in REGULARIZERS[arm].neutral.items()}
+    defaults = {key: (value, value) for key, value in study.regularizer(arm).neutral.items()}
     own = {key: ends for key, ends in (defaults | pinned).items() if key in (*defaults, "lr")}
     search = changed(study.search, arms=(arm,), control=False, ranges=own, arm_ranges={})
     single = loading.overridden(changed(study, search=search, vary=None))
@@ -159,12 +156,12 @@ def _reported(stored: StudyRun, options: Options) -> Result:
 
 
 def _relocated(stored: StudyRun, experiment: Experiment, settings: Mapping[str, Any]) -> Experiment:
-    """A stored experiment, in which only the places of files may change."""
+    """A stored experiment, in which only the places of files and code may change."""
     if lookup(settings, "data.path") and experiment.data.kind == "synthetic":
         raise BadInput("This study draws synthetic data, so it takes no --data.")
     moved = loading.overridden(experiment, merged(stored.moved_files(experiment), settings))
     before, after = (dict(loading.flattened(each.model_dump())) for each in (experiment, moved))
-    for key in sorted({*before, *after} - {*loading.FILE_KEYS}):
+    for key in sorted({*before, *after} - {*file_keys(experiment.model_dump()), "data.factory"}):
         if before.get(key) != after.get(key):
             advice = (
                 "Use --trials." if key == "search.trials" else "Start a new one with study run."
@@ -199,9 +196,9 @@ def _supplied_again(
 
     resources = _gathered(relocated, objects)
     was, now = manifest.provenance, provenance(manifest.experiment, resources)
-    if resources.code and resources.code.matches(was.model_digest):
+    if resources.code.matches(was.model_digest):
         now.model_digest = was.model_digest  # regstudy 0.1.0 computed it in another way
-    for what, key in (("data", "data_digest"), ("model code", "model_digest")):
+    for what, key in (("data", "data_digest"), ("code", "model_digest")):
         if getattr(was, key) != getattr(now, key):
             raise BadInput(
                 f"The {what} has changed since the study began: its digest was {getattr(was, key)} "

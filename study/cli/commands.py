@@ -18,6 +18,7 @@ from study.config import loading
 from study.config.defaults import merged
 from study.errors import BadInput, StudyError, redacted
 from study.process_state import isolated
+from study.usercode.failures import is_from_fitting
 
 if TYPE_CHECKING:
     from study.run.result import Result
@@ -29,6 +30,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "data": {"metavar": "FILE", "help": "A table: CSV, TSV, Parquet or Excel."},
     "target": {"metavar": "COLUMN", "help": "The column to predict."},
     "arms": {"metavar": "A,B", "help": "The regularizers to compare, as in none,l2,l1."},
+    "metric": {"metavar": "NAME", "help": "What to optimize and judge by.  [default: loss]"},
     "trials": {"type": int, "help": "For each arm, rounded up to whole rounds."},
     "seed": {"type": int, "help": "Of every random choice."},
     "set": {"metavar": "KEY=VALUE", "multiple": True, "help": "Any setting. Repeatable."},
@@ -105,7 +107,7 @@ def report(run_id: str | None, out: str | None) -> None:
 
 @cli.command()
 @click.argument("run_id", required=False)
-@_options("arms", "seed", "experiment-name", "run-name", "tag")
+@_options("arms", "metric", "seed", "experiment-name", "run-name", "tag")
 def resume(run_id: str | None, **options: Any) -> None:
     """Finish an interrupted study; with --trials, extend a finished one."""
     _show(studies.resume(run_id, **_keywords(**options)))
@@ -113,7 +115,7 @@ def resume(run_id: str | None, **options: Any) -> None:
 
 @cli.command()
 @click.argument("run_id")
-@_options("arms", "seed", "trials")
+@_options("arms", "metric", "seed", "trials")
 def reproduce(run_id: str, **options: Any) -> None:
     """Run a study again from its stored record, and say whether it matches."""
     outcome = studies.reproduce(run_id, **_keywords(**options))
@@ -185,6 +187,6 @@ def main() -> None:
         _fail(" ".join(["Interrupted.", *getattr(interruption, "__notes__", ())]), 1)
     except Exception as error:
         of_the_store = type(error).__module__.startswith(("mlflow", "sqlalchemy"))
-        if not (of_the_store or isinstance(error, OSError)):
+        if is_from_fitting(error) or not (of_the_store or isinstance(error, OSError)):
             raise
         _fail(f"Error: {error}", 1)

@@ -53,6 +53,9 @@ def compare(
     results = confirm(engine, plan, choices)
     arms = {arm: _arm(plan, searches[arm][0], results) for arm in plan.arms}
     design = plan.design
+    if own := results[next(iter(arms))].fits[0].structure:
+        sizes = {"parameters": own.parameters, "weights": own.weights}
+        design = design.model_copy(update={"structure": own, **sizes})
     if explaining:
         arms = {n: a.model_copy(update=explaining.arm(n, results[n])) for n, a in arms.items()}
         design = design.model_copy(update={"separable": explaining.summary.separable})

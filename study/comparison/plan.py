@@ -22,6 +22,7 @@ from study.solvers.subset import subset_is_exact
 from study.tasks.base import Task
 from study.training.geometry import Geometry, Weights, geometry
 from study.training.models import model_for
+from study.usercode.code import UserCode
 
 MAX_PARAMETERS = 200_000_000
 REFERENCE_TRIALS = 64
@@ -68,7 +69,7 @@ def plan(experiment: ResolvedExperiment, resources: Resources) -> Plan:
                 f"The arm '{name}' has no exact solution for {type(first.task).__name__.lower()}. "
                 "Set training.optimizer=sgd."
             )
-    if len(first.unpenalized) == first.x[0].size:
+    if first.unpenalized and not first.penalized.any():
         raise BadInput("data.unpenalized names every feature, so there is nothing to regularize.")
     weights = model_for(experiment).weights(first, resources.code)
     if weights.parameters > MAX_PARAMETERS:
@@ -114,6 +115,7 @@ def _references(
             model=ModelSettings(),
             training=ResolvedTraining(optimizer="exact", dtype="float64"),
             search=ResolvedSearch(
+                metric=experiment.search.metric,
                 sampler="qmc",
                 trials=REFERENCE_TRIALS,
                 round_size=REFERENCE_TRIALS,
@@ -124,7 +126,7 @@ def _references(
     references = {MEAN_PREDICTOR: Arm(exact, size, MEAN_PREDICTOR, {})}
     if shape is None:
         return references
-    weights = model_for(exact).weights(first, None)
+    weights = model_for(exact).weights(first, UserCode())
     asked = {arm.regularizer.equivalent or name for name, arm in arms.items()}
     for name, regularizer in REGULARIZERS.items():
         wanted = name in asked and model_for(experiment).has_coefficients

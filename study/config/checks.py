@@ -3,32 +3,56 @@
 from collections.abc import Iterator
 
 from study.config.data import SyntheticData
-from study.config.experiment import Experiment
+from study.config.experiment import SCHEDULES, Experiment, TrainingSettings
+from study.config.references import is_code
 from study.errors import BadInput, suggestion
-from study.optimizers import OPTIMIZERS
-from study.regularizers import CONTROL, LEARNING_RATE, REGULARIZERS
+from study.optimizers import OPTIMIZERS, OWN_LOOP
+from study.regularizers import CONTROL, LEARNING_RATE, strength_named
 from study.regularizers.base import Strength
 from study.tasks import TASKS
+from study.tasks.metrics import LOSS, METRICS
 
 MAX_TRIALS = 100_000  # over all arms and values of a sweep
 MAX_SYNTHETIC_CELLS = 100_000_000  # in one draw
+# The control, and the other columns of `trials.csv`.
+_TAKEN = {CONTROL, "lr", "arm", "trial", "state", "value", "gap", "weight_norm", "nonzeros"}
+_TAKEN |= {"train_loss", "val_loss", "val_error", "val_metric", "l1_norm"}
+_OF_REGSTUDYS_LOOP = ("momentum", "betas", "schedule", "warmup_epochs", "clip_norm", "form")
 
 
 def check(experiment: Experiment) -> None:
-    for problems in (_names, _arms, _ranges, _data, _model):
+    for problems in (_own_arms, _names, _arms, _ranges, _data, _model, _own_training, _loop):
         for problem in problems(experiment):
             raise BadInput(problem)
 
 
+def _own_arms(experiment: Experiment) -> Iterator[str]:
+    for name, own in experiment.regularizers.items():
+        key = f"regularizers.{name}"
+        if not (name.isascii() and name.isidentifier() and len(name) <= 40):
+            yield f"{key}: a name has up to 40 letters, digits and underscores."
+        if name in _TAKEN or strength_named(name).whole:
+            yield f"{key}: regstudy uses that name for something else. Choose another."
+        if problem := _range_problem(own.strength(name), *own.range):
+            yield f"{key}.range is [{own.range[0]:g}, {own.range[1]:g}], but {problem}."
+        if own.penalty and own.neutral:
+            yield f"{key}.neutral must be 0, because the strength multiplies the penalty."
+        if not own.penalty and experiment.model.kind != "custom":
+            yield f"{key} needs a penalty, or your own model or loop to hand its strength to."
+
+
 def _names(experiment: Experiment) -> Iterator[str]:
     for arm in (*experiment.arms, *experiment.search.arm_ranges):
-        if arm not in REGULARIZERS:
-            yield f"There is no arm '{arm}'. {suggestion(arm, REGULARIZERS)}"
+        experiment.regularizer(arm)
+    training = experiment.training
+    optimizers = [*OPTIMIZERS, "exact", *[OWN_LOOP] * bool(training.loop)]
     for key, name, known in (
-        ("training.optimizer", experiment.training.optimizer, [*OPTIMIZERS, "exact"]),
+        ("training.optimizer", training.optimizer, optimizers),
+        ("training.schedule", training.schedule, [*SCHEDULES]),
+        ("search.metric", experiment.search.metric, [LOSS, *METRICS]),
         ("data.task", experiment.data.task, [*TASKS]),
     ):
-        if name not in (None, *known):
+        if name not in (None, *known) and (key == "data.task" or not is_code(name)):
             yield f"{key} is '{name}'. {suggestion(str(name), known)}"
 
 
@@ -94,8 +118,8 @@ def _data(experiment: Experiment) -> Iterator[str]:
         return
     if scheme == "fresh":
         yield "confirm.scheme: fresh needs synthetic data. Choose test_set or nested."
-    if data.path and data.bundled:
-        yield "Give data.path or data.bundled, not both."
+    if sum(map(bool, (data.path, data.bundled, data.factory))) > 1:
+        yield "Give only one of data.path, data.bundled and data.factory."
     if data.unpenalized and experiment.model.kind != "linear":
         yield "data.unpenalized needs model.kind: linear, where a column has a weight of its own."
 
@@ -106,7 +130,12 @@ def _model(experiment: Experiment) -> Iterator[str]:
         yield f"training.optimizer: exact needs model.kind: linear, not {model.kind}."
     if training.exact and (training.decay_bias or experiment.search.prune):
         yield "training.optimizer: exact takes neither training.decay_bias nor search.prune."
-    if training.momentum and (training.exact or "momentum" not in training.algorithm.options):
+    is_named = training.exact or training.optimizer in OPTIMIZERS
+    if (
+        training.momentum
+        and is_named
+        and (training.exact or "momentum" not in training.algorithm.options)
+    ):
         yield f"training.momentum is for sgd, not {training.optimizer}. Adam has training.betas."
     if training.warmup_epochs >= training.epochs:
         yield "training.warmup_epochs must be below training.epochs."
@@ -124,3 +153,52 @@ def _model(experiment: Experiment) -> Iterator[str]:
             yield f"model.{key} needs model.kind: custom, not {model.kind}."
     if model.kind == "custom" and (model.init_std is not None or model.bias_init_std):
         yield "A custom model sets its own starting weights: leave model.init_std out."
+
+
+def _changed(training: TrainingSettings, keys: tuple[str, ...]) -> list[str]:
+    return [key for key in keys if getattr(training, key) != getattr(TrainingSettings(), key)]
+
+
+def _own_training(experiment: Experiment) -> Iterator[str]:
+    """A setting that the user's code takes the place of is never ignored."""
+    training = experiment.training
+    for code, replaced in (("optimizer", ("momentum", "betas")), ("schedule", ("warmup_epochs",))):
+        for key in _changed(training, replaced) if is_code(getattr(training, code)) else ():
+            yield f"training.{key} has no effect on your own {code}. Set it in that function."
+    if training.device == "mps" and training.dtype == "float64":
+        yield "training.device: mps has no float64. Set training.dtype=float32."
+    if training.exact and is_code(training.schedule):
+        yield "training.optimizer is exact, which has no schedule. Set training.optimizer=sgd."
+    if not (training.exact or experiment.can_stack) and experiment.data.unpenalized:
+        yield "data.unpenalized works only with the built-in optimizers, schedules and arms."
+    if training.stacked and not (training.exact or experiment.can_stack):
+        yield (
+            "training.stacked cannot be true with your own loop, optimizer, schedule or "
+            "regularizer, or on mps."
+        )
+
+
+def _loop(experiment: Experiment) -> Iterator[str]:
+    training = experiment.training
+    if not training.loop:
+        return
+    if experiment.model.kind != "custom" or experiment.model.factory:
+        yield "training.loop builds its own model. Leave model.kind and model.factory out."
+    optimizer = ["optimizer"] * (training.optimizer != OWN_LOOP)
+    for key in (*optimizer, *_changed(training, _OF_REGSTUDYS_LOOP)):
+        yield f"training.{key} has no effect on training.loop. Set it inside the loop."
+    owners: dict[str, str] = {}
+    for arm in experiment.arms:
+        for part in experiment.regularizer(arm).parts or (arm,):
+            if (regularizer := experiment.regularizer(part)).penalty:
+                yield (
+                    f"regularizers.{part}.penalty cannot reach the loss of training.loop. Leave "
+                    f'it out, and add fit.setting["{part}"] times the penalty inside the loop.'
+                )
+            for name in regularizer.neutral:
+                if owners.setdefault(name, part) != part:
+                    yield (
+                        f"The arms '{owners[name]}' and '{part}' both set '{name}', so "
+                        "training.loop could not tell them apart. Declare one of them under "
+                        "regularizers, with a name of its own."
+                    )

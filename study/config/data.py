@@ -47,6 +47,8 @@ class TableData(Section):
 
     kind: Literal["table"] = "table"
     path: str | None = None
+    factory: str | None = None
+    live: bool = False  # a Dataset is read in each epoch; `defaults.py` turns it on
     bundled: Literal["diabetes", "digits"] | None = None
     target: str | None = None
     task: TaskName | None = None

@@ -6,7 +6,10 @@ A default of None is settled later, from the data itself (`study.run.resolve`).
 from collections.abc import Mapping
 from typing import Any
 
+from study.optimizers import OWN_LOOP
+
 TABLE = {
+    "data": {"live": True},
     "model": {"init_std": 0},
     "training": {"batch_size": None, "schedule": "cosine"},
     "search": {"replicates": None},
@@ -23,6 +26,7 @@ CUSTOM = {
     "search": {"trials": 16, "round_size": 4, "replicates": 1},
     "confirm": {"replicates": 5},
 }
+LOOP = {"training": {"optimizer": OWN_LOOP}}
 # With no learning rate to tune, an even sweep of the strength beats a model-based search.
 EXACT = {"training": {"dtype": "float64"}, "search": {"sampler": "qmc"}}
 
@@ -47,16 +51,22 @@ def lookup(settings: Any, key: str) -> Any:
 
 
 def with_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
-    names_rows = lookup(given, "data.path") or lookup(given, "data.bundled")
+    names_rows = any(lookup(given, f"data.{key}") for key in ("path", "bundled", "factory"))
     data = lookup(given, "data.kind") or ("table" if names_rows else "synthetic")
-    model = lookup(given, "model.kind") or (
-        "custom" if lookup(given, "model.factory") else "linear"
-    )
+    has_loop = lookup(given, "training.loop")
+    is_custom = has_loop or lookup(given, "model.factory")
+    model = lookup(given, "model.kind") or ("custom" if is_custom else "linear")
     layers: list[Mapping[str, Any]] = [{"data": {"kind": data}, "model": {"kind": model}}]
     if data == "table":
         layers += [TABLE, LINEAR_ON_TABLE] if model == "linear" else [TABLE]
     if model != "linear":
         layers += [NETWORK, CUSTOM] if model == "custom" else [NETWORK]
+    if has_loop:
+        layers.append(LOOP)
+    if isinstance(own := given.get("regularizers"), Mapping) and own:
+        layers.append({"search": {"arms": ["none", "l2", *own]}})
+        if lookup(merged(*layers), "training.optimizer") == "exact":  # they have no exact form
+            layers.append({"training": {"optimizer": "sgd"}})
     if lookup(merged(*layers, given), "training.optimizer") == "exact":
         layers.append(EXACT)
     return merged(*layers, given)

@@ -1,17 +1,22 @@
 """An experiment's settings. The defaults written here are the textbook's; see `defaults.py`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat
 
 from study.config.data import Listed, Names, Section, SyntheticData, TableData
+from study.errors import BadInput, suggestion
 from study.optimizers import OPTIMIZERS, Optimizer
 from study.regularizers import CONTROL, REGULARIZERS
-from study.regularizers.base import Regularizer
+from study.regularizers.base import Regularizer, Strength
+from study.regularizers.combination import PLUS, combined
+from study.regularizers.own import own_arm
 
 S = TypeVar("S", bound=Section)
 SchemeName = Literal["fresh", "test_set", "nested"]
+SCHEDULES = ("constant", "cosine")
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 
 
@@ -41,21 +46,25 @@ class ModelSettings(Section):
     factory: str | None = None
     loss: str | None = None
     decay_mask: Mapping[str, bool] = {}
+    pretrained: bool | None = None
+    new_parameters: Names = ()  # of a pretrained module: those that start at random
 
 
 class TrainingSettings(Section):
-    optimizer: str = "sgd"  # a key of `study.optimizers.OPTIMIZERS`, or "exact"
+    optimizer: str = "sgd"  # a key of `study.optimizers.OPTIMIZERS`, "exact", "own", or code
+    behaves_like: Literal["sgd", "adam", "adamw"] | None = None  # of an optimizer given as code
+    loop: str | None = None
     epochs: int = Field(100, ge=1, le=1_000_000)
     batch_size: int | None = Field(1, ge=1)
     form: Literal["penalty", "optimizer"] = "penalty"
     decay_bias: bool = False
     momentum: Fraction = 0.0
     betas: Annotated[tuple[Fraction, Fraction], Listed] = (0.9, 0.999)
-    schedule: Literal["constant", "cosine"] = "constant"
+    schedule: str = "constant"  # or "cosine", or code
     warmup_epochs: float = Field(0, ge=0)
     clip_norm: float | None = Field(None, gt=0)
     dtype: Literal["float32", "float64"] = "float32"
-    device: str = Field("cpu", pattern=r"^(cpu|cuda(:\d+)?)$")
+    device: str = Field("cpu", pattern=r"^(cpu|mps|cuda(:\d+)?)$")
     threads: int = Field(1, ge=1, le=256)
     stacked: bool | None = None
 
@@ -66,11 +75,15 @@ class TrainingSettings(Section):
     @property
     def algorithm(self) -> Optimizer:
         """Lines of torch that approach an exact solution assume plain gradient descent."""
-        return OPTIMIZERS["sgd" if self.exact else self.optimizer]
+        if self.exact or self.optimizer in OPTIMIZERS:
+            return OPTIMIZERS["sgd" if self.exact else self.optimizer]
+        like = OPTIMIZERS[self.behaves_like or "sgd"]
+        return replace(like, label="your own optimizer", options=(), stacks=False)
 
 
 class SearchSettings(Section):
     arms: Names = Field(("none", "l2"), min_length=1)
+    metric: str = "loss"  # or a key of `study.tasks.metrics.METRICS`, or code
     control: bool = True  # `study train` trains its one arm without it
     trials: int = Field(64, ge=1, le=20_000)
     replicates: int | None = Field(16, ge=1, le=1_000)
@@ -87,6 +100,25 @@ class SearchSettings(Section):
 class ConfirmSettings(Section):
     replicates: int | None = Field(200, ge=1, le=10_000)
     scheme: SchemeName | None = "fresh"
+
+
+class OwnRegularizer(Section):
+    range: Range
+    log: bool = True
+    neutral: float = 0
+    whole: bool = False
+    penalty: str | None = None
+
+    def strength(self, name: str) -> Strength:
+        return Strength(
+            name,
+            self.neutral,
+            lambda scales: self.range,
+            self.log,
+            step=1 if self.whole else None,
+            allows=lambda value: value >= 0,
+            rule="cannot be negative",
+        )
 
 
 class SweepSettings(Section):
@@ -108,6 +140,7 @@ class Experiment(Section):
     training: TrainingSettings = TrainingSettings()
     search: SearchSettings = SearchSettings()
     confirm: ConfirmSettings = ConfirmSettings()
+    regularizers: Mapping[str, OwnRegularizer] = {}
     vary: SweepSettings | None = None
 
     @property
@@ -116,5 +149,30 @@ class Experiment(Section):
         control = (CONTROL,) if self.search.control else ()
         return tuple(dict.fromkeys((*control, *self.search.arms)))
 
-    def regularizer(self, arm: str) -> Regularizer:
+    @property
+    def can_stack(self) -> bool:
+        """Whether the stacking fitter has a rule for all that the settings ask for."""
+        training = self.training
+        return (
+            training.algorithm.stacks
+            and training.schedule in SCHEDULES
+            and training.device != "mps"
+            and all(self.regularizer(arm).stacks for arm in self.arms)
+        )
+
+    def regularizer(
+        self, arm: str, functions: Mapping[str, Callable[..., Any]] | None = None
+    ) -> Regularizer:
+        """The user's own arm hides a built-in one. Only training needs the user's `functions`."""
+        if PLUS in arm:
+            names = arm.split(PLUS)
+            if CONTROL in names or len(set(names)) < len(names):
+                raise BadInput(f"The arm '{arm}' must combine different regularizers.")
+            return combined({name: self.regularizer(name, functions) for name in names})
+        if own := self.regularizers.get(arm):
+            penalty = (functions or {}).get(f"regularizers.{arm}.penalty")
+            return own_arm(own.strength(arm), own.penalty is not None, penalty)
+        if arm not in REGULARIZERS:
+            hint = suggestion(arm, [*REGULARIZERS, *self.regularizers])
+            raise BadInput(f"There is no arm '{arm}'. {hint}")
         return REGULARIZERS[arm]

@@ -16,13 +16,13 @@ from study.config.checks import check
 from study.config.data import TableData
 from study.config.defaults import lookup, merged, with_defaults
 from study.config.experiment import Experiment, changed
+from study.config.references import DATA_FILES, code_keys, file_keys
 from study.errors import BadInput, suggestion
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries the experiments inside the package; a checkout has them beside it.
 SHIPPED = next(d for d in (_PACKAGE / "experiments", _PACKAGE.parent / "experiments") if d.is_dir())
 DEFAULT = "weight_decay"
-FILE_KEYS = ("data.path", "data.validation", "data.test", "model.factory", "model.loss")
 MAX_FILE_BYTES = 1_000_000
 
 
@@ -115,7 +115,7 @@ def _anchored(settings: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """The same settings with absolute file names, so that a resume finds them from anywhere."""
     absolute = [
         nested(key, os.path.normpath(folder.resolve() / Path(value).expanduser()))
-        for key in FILE_KEYS
+        for key in file_keys(settings)
         if isinstance(value := lookup(settings, key), str | Path) and _names_file(key, str(value))
     ]
     return merged(settings, *absolute)
@@ -123,16 +123,16 @@ def _anchored(settings: Mapping[str, Any], folder: Path) -> dict[str, Any]:
 
 def _names_file(key: str, value: str) -> bool:
     """Code may also be named as `package.module:function`."""
-    return bool(value) and (key.startswith("data") or ".py:" in value)
+    return bool(value) and (key in DATA_FILES or ".py:" in value)
 
 
 def load(source: str | Path | None = None, *overrides: Mapping[str, Any]) -> Experiment:
     """Paths in the file are relative to the file; those in overrides, to the working folder."""
     base = {} if source is None else _read(source)
     given = _anchored(merged(*overrides), Path.cwd())
-    if lookup(given, "data.path") or lookup(given, "data.kind") == "table":
+    if lookup(with_defaults(given), "data.kind") == "table" and not lookup(given, "data.bundled"):
         base = _for_own_rows(base)
-    if source is None and not {"data", "model"} & given.keys():
+    if source is None and not ({"data", "model"} & given.keys() or code_keys(given)):
         base = {"question": _read(DEFAULT)["question"]}
     experiment = _validated(with_defaults(merged(base, given)))
     sweep_points(experiment)
@@ -160,8 +160,8 @@ def sweep_points(experiment: Experiment) -> list[Experiment]:
     for name, column in (*columns.items(), *vary.published_norms.items()):
         if len(column) != len(vary.values):
             raise BadInput(f"vary: '{name}' needs one entry for each of vary.values.")
-    for key in columns:
-        if not _can_vary(key):
+    for key, column in columns.items():
+        if not _can_vary(key) or any(code_keys(nested(key, value)) for value in column):
             raise BadInput(
                 f"vary: '{key}' cannot be varied. Name a setting under model or training, "
                 "one of the synthetic data's, data.train_rows, or seed."
@@ -181,7 +181,7 @@ def _can_vary(key: str) -> bool:
     section, _, name = key.partition(".")
     if section == "data":
         return name == "train_rows" or name not in TableData.model_fields
-    return key == "seed" or (section in ("model", "training") and key not in (*FILE_KEYS, section))
+    return key == "seed" or (section in ("model", "training") and key != section)
 
 
 def _validated(settings: Mapping[str, Any]) -> Experiment:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from study.config.defaults import lookup
-from study.config.loading import FILE_KEYS
+from study.config.references import file_keys
 from study.errors import BadInput
 from study.folders import check_writable
 
@@ -19,7 +19,7 @@ MAX_RUN_NAME, MAX_EXPERIMENT_NAME, MAX_TAG_VALUE = 250, 256, 8000
 
 def input_files(settings: Mapping[str, Any]) -> tuple[Path, ...]:
     """The files that these nested settings tell a study to read."""
-    values = (lookup(settings, key) for key in FILE_KEYS)
+    values = (lookup(settings, key) for key in file_keys(settings))
     return tuple(Path(value).expanduser() for value in values if isinstance(value, str | Path))
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from study import seeds
 from study.tasks.base import Task
+from study.tasks.metrics import Metric
 
 if TYPE_CHECKING:
     from study.data.tables.encoding import Encoder
@@ -49,6 +50,18 @@ class Replicate:
     y_scale: float = 1.0
     # On a fixed test set: the training and the held-out rows, each in independent blocks.
     blocks: tuple[list[np.ndarray], list[np.ndarray]] | None = None
+    metrics: tuple[Metric, ...] = ()  # what every fit is scored by, besides its loss
+
+    @property
+    def reported(self) -> tuple[Metric, ...]:
+        """What a confirmation scores, besides the loss."""
+        return tuple(dict.fromkeys((*self.metrics, *self.task.qualities)))
+
+    def row_values(self, metric: Metric, outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """`metric.of_rows`, for outputs and targets on the scale that the model learns."""
+        if self.y_shift or self.y_scale != 1:
+            outputs, y = (each * self.y_scale + self.y_shift for each in (outputs, y))
+        return metric.of_rows(outputs, y)
 
     @property
     def penalized(self) -> np.ndarray:

@@ -10,10 +10,12 @@ from study.engine.fitters import fitter_for
 from study.engine.requests import Request
 from study.engine.resources import Resources
 from study.training.outcome import Outcome, joined
+from study.usercode.failures import while_fitting
 
 
 def _fit(resources: Resources, requests: Sequence[Request]) -> list[Outcome]:
-    return fitter_for(requests[0].experiment).load()(resources, requests)
+    with while_fitting():
+        return fitter_for(requests[0].experiment).load()(resources, requests)
 
 
 class Engine:

@@ -1,17 +1,21 @@
 """What a study needs besides its settings: the data and the user's code."""
 
 import pickle
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from study.config.data import SyntheticData
+from study.config.defaults import lookup
 from study.config.experiment import Experiment
+from study.config.references import code_keys
 from study.config.resolved import ResolvedExperiment
 from study.data.replicate import Draw, Replicate
 from study.data.source import Source
 from study.data.synthetic import SyntheticSource
 from study.errors import BadInput
 from study.tasks import task_for
+from study.tasks.metrics import metric_for
 from study.usercode.code import Function, UserCode
 from study.usercode.loading import Files, load
 
@@ -23,8 +27,7 @@ class Supplied:
     data: Any = None
     validation: Any = None
     test: Any = None
-    model: Function | None = None
-    loss: Function | None = None
+    functions: Mapping[str, Function] = field(default_factory=dict)  # by their settings' keys
 
 
 @dataclass(frozen=True)
@@ -32,19 +35,42 @@ class Resources:
     """Each worker is sent them once."""
 
     source: Source
-    code: UserCode | None = None
+    code: UserCode = field(default_factory=UserCode)
 
     def replicate(self, experiment: ResolvedExperiment, draw: Draw) -> Replicate:
-        classes, loss = len(self.source.labels), self.code.loss if self.code else None
-        task = task_for(experiment.data.task, classes, experiment.model.loss, loss)
-        return self.source.replicate(experiment, draw, task)
+        classes, own = len(self.source.labels), self.code.functions
+        task = task_for(experiment.data.task, classes, experiment.model.loss, own.get("model.loss"))
+        metric = metric_for(experiment.search.metric, own.get("search.metric"))
+        if metric and not task.takes(metric):
+            kind = "classification" if metric.for_classes else "regression"
+            raise BadInput(
+                f"search.metric is {metric.name}, which needs one target a row, and {kind} as "
+                "the task. Choose another metric, or set data.task."
+            )
+        return replace(self.source.replicate(experiment, draw, task), metrics=task.tracked(metric))
 
 
 def gather(experiment: Experiment, supplied: Supplied) -> Resources:
-    return Resources(_source(experiment, supplied), _code(experiment, supplied))
+    if experiment.model.kind == "custom" and not (
+        experiment.model.factory or experiment.training.loop
+    ):
+        raise BadInput("model.kind: custom needs model.factory, as in my_models.py:build.")
+    settings, functions = experiment.model_dump(), dict(supplied.functions)
+    files: Files = {}
+    for key in code_keys(settings):
+        if key not in functions:
+            functions[key] = load(key, lookup(settings, key), files)
+    factory = functions.pop("data.factory", None)
+    code = UserCode(functions)
+    _ = code.digest  # taken now and kept, since running the code may change what it holds
+    try:
+        pickle.dumps(code)
+    except (pickle.PicklingError, TypeError) as error:
+        raise BadInput(f"Your code cannot be sent to workers: {error}") from error
+    return Resources(_source(experiment, supplied, factory), code)
 
 
-def _source(experiment: Experiment, supplied: Supplied) -> Source:
+def _source(experiment: Experiment, supplied: Supplied, factory: Function | None) -> Source:
     parts = supplied.data, supplied.validation, supplied.test
     if isinstance(experiment.data, SyntheticData):
         if any(part is not None for part in parts):
@@ -55,20 +81,3 @@ def _source(experiment: Experiment, supplied: Supplied) -> Source:
     from study.data.supplied import rows_for
 
     return FixedSource(rows_for(experiment, *parts))
-
-
-def _code(experiment: Experiment, supplied: Supplied) -> UserCode | None:
-    model = experiment.model
-    if model.kind != "custom":
-        return None
-    if model.factory is None:
-        raise BadInput("model.kind: custom needs model.factory, as in my_models.py:build.")
-    files: Files = {}
-    factory = supplied.model or load("model.factory", model.factory, files)
-    loss = supplied.loss or (load("model.loss", model.loss, files) if model.loss else None)
-    try:
-        pickle.dumps(code := UserCode(factory, loss))
-    except (pickle.PicklingError, TypeError) as error:
-        raise BadInput(f"The model's code cannot be sent to workers: {error}") from error
-    _ = code.digest  # taken now and kept, since running the code may change what it holds
-    return code

@@ -197,6 +197,17 @@ class ArmResult(BaseModel):
     coefficients: list[Coefficient] = []  # linear models on tables, in the data's units
 
 
+class Structure(BaseModel):
+    """What training showed of the user's module."""
+
+    parameters: int
+    weights: int  # the penalized ones
+    # The parameters that are penalized though they are vectors, or are not though they are larger.
+    exceptions: dict[str, bool] = {}
+    has_dropout: bool = False  # of its own, so that the control is not free of regularization
+    loss_lines: list[str] = []  # from `batch` to `loss`, in torch
+
+
 class Design(BaseModel):
     """How the scores were obtained."""
 
@@ -214,6 +225,7 @@ class Design(BaseModel):
     steps: int  # gradient steps in one confirmation fit; 0 for exact solutions
     separable: bool  # no unpenalized logistic fit exists
     exact_subset: bool  # best subsets are exact, not a heuristic's
+    structure: Structure | None = None  # the control's
 
 
 class Comparison(BaseModel):

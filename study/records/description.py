@@ -23,3 +23,4 @@ class Description(BaseModel):
     rows_dropped: dict[str, int] = {}  # reason → count
     columns: list[Column] = []
     notes: list[str] = []
+    cautions: list[str] = []

@@ -23,6 +23,7 @@ LEARNING_RATE = Strength("lr", math.nan, lambda scales: (0, math.inf), caption="
 
 
 def strength_named(name: str) -> Strength:
-    """Strengths that share a name differ only in their default range."""
+    """Strengths that share a name differ only in their default range. Any other is the user's."""
     known = (strength for each in REGULARIZERS.values() for strength in each.strengths)
-    return next(strength for strength in (LEARNING_RATE, *known) if strength.name == name)
+    own = Strength(name, 0, lambda scales: (0, math.inf))
+    return next((each for each in (LEARNING_RATE, *known) if each.name == name), own)

@@ -98,6 +98,11 @@ class Regularizer:
     project_lines: tuple[str, ...] = ()
     dropout: Hook | None = None  # the rate
     last_epoch: Hook | None = None
+    # A term of the training loss: the module and one setting → a scalar.
+    penalty: Callable[[Any, Setting], Tensor] | None = None
+    penalty_line: str = ""  # the same in torch, for `model`
+    in_module: tuple[str, ...] = ()  # the strengths that the user's own factory or loop applies
+    parts: tuple[str, ...] = ()  # of a combination: its arms
     sparse: bool = False  # it gives exact zeros
     exact: ExactForm | None = None
     equivalent: str | None = None  # another arm, whose exact solutions it shares
@@ -116,6 +121,11 @@ class Regularizer:
     def grows_stronger(self) -> bool:
         """Whether a larger main strength regularizes more."""
         return not self.strengths or self.strengths[0].neutral == 0
+
+    @property
+    def stacks(self) -> bool:
+        """Whether its trials can train together."""
+        return not (self.penalty or self.in_module)
 
     @property
     def is_l2(self) -> bool:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 
 from study.records import Comparison, Estimate
-from study.regularizers import REGULARIZERS, strength_named
+from study.regularizers import CONTROL, strength_named
 from study.regularizers.base import Setting
 
 ABSENT = "–"
@@ -88,14 +88,22 @@ def setting(params: Setting) -> str:
     return ", ".join(f"{symbol(key)} = {written[key]}" for key in keys)
 
 
-def label(arm: str) -> str:
+def is_as_built(comparison: Comparison) -> bool:
+    """Whether the control has dropout of its own, and so cannot be called unregularized."""
+    structure = comparison.design.structure
+    return CONTROL in comparison.arms and structure is not None and structure.has_dropout
+
+
+def label(comparison: Comparison, arm: str) -> str:
     """An arm's name within a sentence."""
-    return REGULARIZERS[arm].label
+    if arm == CONTROL and is_as_built(comparison):
+        return "the module as built"
+    return comparison.experiment.regularizer(arm).label
 
 
-def title(arm: str) -> str:
+def title(comparison: Comparison, arm: str) -> str:
     """An arm's name in a table or a legend."""
-    return capital(re.sub(r"^(the|a) ", "", label(arm)))
+    return capital(re.sub(r"^(the|a) ", "", label(comparison, arm)))
 
 
 def baseline(comparison: Comparison) -> str:

@@ -24,6 +24,7 @@ from study.tracking.lease import Lease, TakenOver
 from study.tracking.model_access import loadable_uri
 from study.tracking.parent import REPORT, StudyRun
 from study.tracking.store import Store
+from study.usercode.failures import is_from_fitting
 
 
 def execute(
@@ -94,7 +95,7 @@ def _explained(error: BaseException, run: StudyRun) -> BaseException:
     how = f"Finished rounds are kept. Go on with: study resume {run.id}"
     if isinstance(error, BrokenExecutor | CancelledError) or type(error).__name__ == "KilledWorker":
         return StudyError(f"A worker was lost; it may have run out of memory. {how}")
-    if isinstance(error, STORE_ERRORS):
+    if isinstance(error, STORE_ERRORS) and not is_from_fitting(error):
         cause = run.store.cause(error)
         return StudyError(f"The study could not be written to {run.store}: {cause}\n{how}")
     error.add_note(how)

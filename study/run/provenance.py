@@ -47,7 +47,7 @@ def provenance(experiment: Experiment, resources: Resources) -> Provenance:
         git_commit=_git_commit(),
         code_digest=code_digest(),
         data_digest=digest(resources.source.contents(experiment)),
-        model_digest=resources.code.digest if resources.code else None,
+        model_digest=resources.code.digest,
     )
 
 

@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from study.config.resolved import ResolvedExperiment
 from study.engine.fitters import fitter_for
 from study.regularizers.base import Axis, Ends
@@ -22,8 +20,7 @@ def space(
     reach: Ends | None = (rates[0] * steps, rates[1] * steps) if rates else None
     scales = model_for(experiment).scales(geometry, weights, reach)
     if reach and experiment.training.algorithm.decoupled:
-        middle = np.sqrt(reach[0] * reach[1])  # what counts is rate × λ × steps
-        scales = replace(scales, decay=(0.01 / middle, 100 / middle))
+        scales = replace(scales, decay=model_for(experiment).decay_rates(reach))
     derived = {
         strength.name: Axis(*strength.default(scales), strength.log, strength.step)
         for strength in experiment.regularizer(arm).strengths

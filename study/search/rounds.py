@@ -16,7 +16,7 @@ from study.regularizers.base import Setting
 from study.search import designs, optuna_study
 from study.search.arms import Arm
 from study.training.models import model_for
-from study.training.outcome import HELD_OUT, L1_NORM, NONZEROS, NORM, TRAIN, Outcome
+from study.training.outcome import HELD_OUT, L1_NORM, NONZEROS, NORM, TRAIN, Outcome, judged_column
 
 START_TRIALS = 8  # at least this many are quasi-random before a sampler takes over
 EXACT_ROUNDS_AT_ONCE = 16
@@ -133,8 +133,9 @@ def _scored(request: Request, outcome: Outcome, first_number: int) -> Round:
     cut_short = epochs > np.where(outcome.pruned_at[:, :1], outcome.pruned_at[:, :1], np.inf)
     with np.errstate(all="ignore"):
         curves = outcome.curves.mean(1)
-    curves[exploded.any(1) | cut_short | ~np.isfinite(curves).all(-1)] = np.nan
-    return Round(trials, curves, outcome.curves[:, 0, :, HELD_OUT])
+    curves[exploded.any(1) | cut_short | ~np.isfinite(curves[..., :L1_NORM]).all(-1)] = np.nan
+    judged = judged_column(request.experiment.search.metric)
+    return Round(trials, curves, outcome.curves[:, 0, :, judged])
 
 
 def run(

@@ -7,13 +7,13 @@ they are handed a tensor, so that exact solutions and reports never do.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from study.errors import BadInput
+from study.tasks.metrics import ACCURACY, AUC, Metric
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -28,6 +28,7 @@ class Task(ABC):
     curvature: ClassVar[float] = 1.0  # the loss's largest second derivative in the output
     solvable: ClassVar[bool] = False  # `study.solvers` knows this loss
     rescalable: ClassVar[bool] = False  # shifting and scaling the target only changes the units
+    is_row_mean: ClassVar[bool] = False  # the loss of some rows is the mean of their own losses
 
     @property
     def outputs(self) -> int:
@@ -38,9 +39,17 @@ class Task(ABC):
     def module_loss(self, output: Any, target: Tensor) -> Tensor:
         """The mean loss of what a module returned for one batch."""
 
-    def quality(self, outputs: Callable[[], np.ndarray], y: np.ndarray) -> dict[str, float]:
-        """Scores of one model besides its loss. `outputs()` computes its [output, row]."""
-        return {}
+    @property
+    def qualities(self) -> tuple[Metric, ...]:
+        """The metrics that a confirmation always reports. Every trial is scored by the first."""
+        return (ACCURACY, AUC) if self.classes else ()
+
+    def takes(self, metric: Metric) -> bool:
+        return metric.for_classes in (None, bool(self.classes))
+
+    def tracked(self, searched: Metric | None) -> tuple[Metric, ...]:
+        """What every trial is scored by, besides its loss. The search's own metric is first."""
+        return tuple(dict.fromkeys(filter(None, (searched, *self.qualities[:1]))))
 
     def quality_from_losses(self, loss: float, baseline: float) -> dict[str, float]:
         """Scores that follow from the mean test loss, and from that of the constant prediction."""
@@ -49,6 +58,8 @@ class Task(ABC):
 
 class BuiltInTask(Task):
     """A task whose loss is a mean over rows, and which built-in models can learn."""
+
+    is_row_mean = True
 
     @abstractmethod
     def row_losses(self, outputs: np.ndarray, y: np.ndarray) -> np.ndarray:

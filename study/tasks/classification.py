@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -47,16 +46,3 @@ class Classification(BuiltInTask):
         # A class that a fold lacks counts as half a row, so that its loss is finite.
         logits = np.log(np.bincount(y, minlength=self.classes).clip(0.5))
         return np.diff(logits) if self.classes == 2 else np.asarray(logits)
-
-    def quality(self, outputs: Callable[[], np.ndarray], y: np.ndarray) -> dict[str, float]:
-        from sklearn.metrics import roc_auc_score  # slow to import, and only classes need it
-
-        logits = np.nan_to_num(outputs(), posinf=0, neginf=0)
-        if len(logits) == 1:
-            logits = np.concatenate([np.zeros_like(logits), logits])
-        # With two classes, log probabilities near 0 would tie.
-        scores = logits - (logits[::-1] if len(logits) == 2 else np.logaddexp.reduce(logits))
-        quality = {"accuracy": float((scores.argmax(0) == y).mean())}
-        if len(present := np.unique(y)) > 1:
-            quality["auc"] = float(np.mean([roc_auc_score(y == c, scores[c]) for c in present]))
-        return quality

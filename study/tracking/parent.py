@@ -11,10 +11,12 @@ from mlflow.entities import Metric, Param, Run, RunTag
 
 from study.config.defaults import lookup, merged
 from study.config.experiment import Experiment, changed
-from study.config.loading import FILE_KEYS, flattened, nested
+from study.config.loading import flattened, nested
 from study.config.options import Options
+from study.config.references import DATA_FILES, file_keys
 from study.errors import BadInput
 from study.records import FORMAT, Manifest, Record
+from study.regularizers.combination import PLUS
 from study.tracking.lease import Lease
 from study.tracking.locations import folder_to_write
 from study.tracking.sqlite_client import copy_beside
@@ -27,6 +29,11 @@ MANIFEST, RECORD, REPORT = "study.json", "record.json", "report"
 TRIALS_TAG = "regstudy.trials"  # a resume may raise it, and MLflow's params cannot change
 FILE_TAG = "regstudy.store"  # where the SQLite file was when the study began
 LAUNCHER_TAG = "regstudy.launcher"
+
+
+def _key(name: str) -> str:
+    """MLflow takes no plus sign in the name of a param or a metric."""
+    return name.replace(PLUS, "_plus_")
 
 
 class StudyRun:
@@ -74,9 +81,9 @@ class StudyRun:
             self.client.log_text(self.id, manifest.model_dump_json(indent=1), MANIFEST)
         settings = flattened(manifest.experiment.model_dump(mode="json"))
         params = [
-            Param(key, value if isinstance(value, str) else json.dumps(value))
+            Param(_key(key), value if isinstance(value, str) else json.dumps(value))
             for key, value in settings
-            if key not in self.run.data.params
+            if _key(key) not in self.run.data.params
         ]
         self.client.log_batch(self.id, params=params, synchronous=True)
         self.client.set_tag(
@@ -153,11 +160,11 @@ class StudyRun:
         first, own, moved = self.run.data.tags.get(FILE_TAG), self.store.file, []
         if first is None or own is None:
             return {}
-        for key in FILE_KEYS:
+        for key in file_keys(experiment.model_dump()):
             value = str(lookup(experiment.model_dump(), key))
             if Path(value).is_relative_to(Path(first).parent):
                 now = str(own.parent / Path(value).relative_to(Path(first).parent))
-                file = now.rpartition(":")[0] if key.startswith("model.") else now  # FILE:NAME
+                file = now if key in DATA_FILES else now.rpartition(":")[0]  # FILE:NAME
                 moved += [nested(key, now)] if Path(file).exists() else []
         return merged(*moved)
 
@@ -172,7 +179,7 @@ class StudyRun:
         step = int(self.client.get_run(self.id).data.tags[TRIALS_TAG])  # an extension adds a point
         held = self.run.data.metrics
         values = {
-            key.removesuffix(".mean").replace(".params", ""): value
+            _key(key.removesuffix(".mean").replace(".params", "")): value
             for key, value in flattened(summary["arms"] | summary["references"])
             if isinstance(value, int | float)
         }

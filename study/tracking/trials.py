@@ -87,7 +87,7 @@ def _metrics(child: Child, setting: dict[str, float], timestamp: int) -> list[Me
     numbers = setting | {f"log10_{k}": math.log10(v) for k, v in setting.items() if v > 0}
     numbers |= child.trial.model_dump(include={"nonzeros", "l1_norm"}, exclude_none=True)
     # MLflow rewrites its record of the latest value for each newer point that it meets.
-    newest_first = zip(child.epochs[::-1], child.curves[::-1].tolist(), strict=True)
+    newest_first = zip(child.epochs[::-1], child.curves[::-1, :3].tolist(), strict=True)
     return [Metric(key, value, timestamp, 0) for key, value in numbers.items()] + [
         Metric(key, value, timestamp, epoch)
         for epoch, (train, val, norm) in newest_first

@@ -8,12 +8,24 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from study.tasks.metrics import LOSS
+
 if TYPE_CHECKING:
     from study.data.tables.encoding import Encoder
-    from study.records import Risk
+    from study.records import Risk, Structure
 
 TRAIN, HELD_OUT, NORM, L1_NORM, NONZEROS = range(5)
 MAX_POINTS = 300
+
+
+def error_column(metric: int, part: int) -> int:
+    """Where curves hold the error by one of `Replicate.metrics`, on TRAIN or HELD_OUT rows."""
+    return NORM + 1 + 2 * metric + part
+
+
+def judged_column(metric: str) -> int:
+    """Where curves hold what the search goes by, given the setting `search.metric`."""
+    return HELD_OUT if metric == LOSS else error_column(0, HELD_OUT)
 
 
 def checkpoints(epochs: int) -> list[int]:
@@ -36,13 +48,16 @@ class Fitted:
     risk: Risk | None = None
     # On a fixed test set, for training and for held-out rows: each block's (loss, rows).
     blocks: tuple[np.ndarray, ...] = ()
+    # The same for the held-out error by each of `Replicate.metrics`, by its name.
+    error_blocks: dict[str, np.ndarray] = field(default_factory=dict)
+    structure: Structure | None = None  # of a module that was trained as it is
 
 
 @dataclass(frozen=True)
 class Outcome:
     """Every array starts [trial, replicate]. Losses are in the target's units."""
 
-    curves: np.ndarray  # [..., checkpoint, TRAIN | HELD_OUT | NORM]
+    curves: np.ndarray  # [..., checkpoint, TRAIN | HELD_OUT | NORM | each `error_column`]
     final: np.ndarray  # [..., TRAIN | HELD_OUT | NORM | L1_NORM | NONZEROS]
     ceiling: np.ndarray  # the training loss that marks divergence
     pruned_at: np.ndarray  # an epoch, or 0

@@ -23,10 +23,9 @@ from study.usercode.export import try_export
 STACK_BELOW_WORK, STACK_BELOW_INPUTS = 2**21, 2**15
 
 
-def _check_fresh(code: UserCode | None, replicate: Replicate) -> None:
+def _check_fresh(code: UserCode, replicate: Replicate) -> None:
     """What two modules share would carry one trial's training into the next."""
-    assert code is not None
-    modules = [build(code.factory, replicate) for _ in range(2)]
+    modules = [build(code.functions["model.factory"], replicate) for _ in range(2)]
     first, second = ({*map(id, m.parameters()), *map(id, m.buffers())} for m in modules)
     if first & second:
         raise BadInput(
@@ -37,7 +36,7 @@ def _check_fresh(code: UserCode | None, replicate: Replicate) -> None:
 
 @contextmanager
 def _stepped(
-    experiment: ResolvedExperiment, whole: Replicate, code: UserCode | None, trials: int
+    experiment: ResolvedExperiment, whole: Replicate, code: UserCode, trials: int
 ) -> Iterator[tuple[StackedModule, int]]:
     """The model after it has trained and been scored on one batch, and that batch's size."""
     batch = experiment.training.batch_size
@@ -59,7 +58,7 @@ def _stepped(
 
 
 def starting_weights(
-    experiment: ResolvedExperiment, replicate: Replicate, code: UserCode | None
+    experiment: ResolvedExperiment, replicate: Replicate, code: UserCode
 ) -> Weights:
     try:
         with _stepped(experiment, replicate, code, 1) as (model, _):
@@ -78,7 +77,7 @@ def starting_weights(
 
 
 def stacks(
-    experiment: ResolvedExperiment, asked: bool | None, replicate: Replicate, code: UserCode | None
+    experiment: ResolvedExperiment, asked: bool | None, replicate: Replicate, code: UserCode
 ) -> bool:
     """Whether to train through torch.func. It follows from the model, never from a timing."""
     training = experiment.training

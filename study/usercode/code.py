@@ -1,8 +1,8 @@
 """The functions that the user gave a study."""
 
 import pickle
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -15,23 +15,27 @@ Function = Callable[..., Any]
 
 @dataclass(frozen=True)
 class UserCode:
-    factory: Function
-    loss: Function | None
+    functions: Mapping[str, Function] = field(default_factory=dict)  # by their settings' keys
+    # What this process has built from them, and keeps from one fit to the next.
+    kept: dict[str, Any] = field(default_factory=dict, compare=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """For a worker, which cannot import the user's files."""
+        if not self.functions:
+            return UserCode, ()
         from study.usercode.pickling import pickled  # it imports torch
 
-        return _unpickled, (pickled((self.factory, self.loss)),)
+        return _unpickled, (pickled(self.functions),)
 
     @cached_property
-    def digest(self) -> str:
-        return digest(fingerprint((self.factory, self.loss)))
+    def digest(self) -> str | None:
+        return digest(fingerprint(sorted(self.functions.items()))) if self.functions else None
 
     def matches(self, stored: str | None) -> bool:
         """Whether this is the code of a stored study, which may be from regstudy 0.1.0."""
-        return stored in (self.digest, digest(fingerprint_v0_1((self.factory, self.loss))))
+        pair = self.functions.get("model.factory"), self.functions.get("model.loss")
+        return stored == self.digest or stored == digest(fingerprint_v0_1(pair))
 
 
 def _unpickled(functions: bytes) -> UserCode:
-    return UserCode(*pickle.loads(functions))
+    return UserCode(pickle.loads(functions))

@@ -7,16 +7,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from study.config.references import FROM_PYTHON
 from study.errors import BadInput, suggestion
 from study.usercode.packages import FILE_MODULE
 
-FROM_PYTHON = "python:"  # stands in an experiment for a callable that was passed in
-
 Files = dict[Path, ModuleType]  # the user's files that one study has executed
-
-
-def label(function: Callable[..., Any]) -> str:
-    return FROM_PYTHON + getattr(function, "__name__", type(function).__name__)
 
 
 def load(key: str, reference: str, files: Files) -> Callable[..., Any]:

@@ -39,6 +39,10 @@ def is_users(module: ModuleType | None) -> bool:
     return outside_standard_folders(module) and not distribution(str(module.__file__))
 
 
+def is_users_file(file: str) -> bool:
+    return not (file.startswith("<frozen") or _is_standard(file) or distribution(file))
+
+
 def outside_standard_folders(module: ModuleType | None) -> bool:
     """The standard folders are this Python's library, its site-packages, and regstudy's own."""
     file = getattr(module, "__file__", None)

@@ -75,7 +75,7 @@ def on_a_backbone(weights):
     ],
 )
 def test_other_values_give_another_digest(make):
-    first, again, other = (UserCode(make([1.0, w]), None).digest for w in (1.0, 1.0, 50.0))
+    first, again, other = (UserCode({"f": make([1.0, w])}).digest for w in (1.0, 1.0, 50.0))
     assert first == again != other
 
 
@@ -120,7 +120,7 @@ def test_a_study_of_the_first_release_resumes_and_reproduces_with_its_own_code_o
     first = study.run(set=TINY, trials=4, **FROM_FILE, **QUIET)
     script = (
         "from study.usercode.code import UserCode; from study.usercode.loading import load\n"
-        "print(UserCode(*(load('', f'mine.py:{n}', {}) for n in ('build', 'loss'))).digest)"
+        "print(UserCode({n: load('', f'mine.py:{n}', {}) for n in ('build', 'loss')}).digest)"
     )
     elsewhere = subprocess.check_output([sys.executable, "-c", script], env=environment())
     assert elsewhere.decode().strip() == first.record.provenance.model_digest
@@ -141,7 +141,7 @@ def test_a_file_is_executed_once_in_each_study(here):
     for count, width in enumerate((4, 5), 1):
         (here / "mine.py").write_text(SOURCE.replace("WIDTH = 4", f"WIDTH = {width}"))
         code = prepared(data=(X, Y), **FROM_FILE)[1].code
-        assert code.factory()[0].out_features == width
+        assert code.functions["f"]()[0].out_features == width
         assert (here / "executed").read_text() == "x" * count
 
 
@@ -155,6 +155,6 @@ def test_installed_code_is_named_and_an_editable_project_is_copied(tmp_path, mon
     monkeypatch.syspath_prepend(tmp_path)
     build = load("", f"{name}:build", {})
     sys.path.remove(str(tmp_path))  # as for a package beside a FILE.py
-    sent = pickle.dumps(UserCode(build, study.run))
+    sent = pickle.dumps(UserCode({"f": build, "g": study.run}))
     assert (b"its body" in sent) == editable
-    assert pickle.loads(sent).loss is study.run
+    assert pickle.loads(sent).functions["g"] is study.run

@@ -65,8 +65,8 @@ def test_parametrized_layers_load_without_regstudy_and_predict_alike(tmp_path):
 
 def test_a_parametrized_backbone_reaches_a_worker_and_still_trains():
     backbone = parametrizations.weight_norm(nn.Linear(4, 4))
-    code = pickle.loads(pickle.dumps(UserCode(lambda: copy.deepcopy(backbone), None)))
-    module = code.factory()
+    code = pickle.loads(pickle.dumps(UserCode({"f": lambda: copy.deepcopy(backbone)})))
+    module = code.functions["f"]()
     module(X).sum().backward()
     assert [name for name, p in module.named_parameters() if p.grad is not None] == [
         name for name, _ in backbone.named_parameters()

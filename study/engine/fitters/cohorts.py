@@ -7,12 +7,12 @@ import numpy as np
 import torch
 
 from study.data.replicate import Replicate
-from study.engine.fitters.details import Predictions, details
+from study.engine.fitters.details import Predictions, details, errors_of
 from study.engine.fitters.gradient import Stacking
 from study.engine.requests import Request, even_chunks
 from study.engine.resources import Resources
 from study.training.models import model_for
-from study.training.outcome import NORM, Outcome, checkpoints, joined
+from study.training.outcome import L1_NORM, NORM, Outcome, checkpoints, joined
 from study.training.stacked.loop import DIVERGENCE, Cohort, Watch, train
 from study.training.stacked.members import Members
 from study.training.torch_state import repeatable
@@ -65,7 +65,7 @@ def _fitted(resources: Resources, request: Request, cohort: Cohort) -> np.ndarra
     predictions = Predictions(
         matrices=None if matrices is None else array(matrices),
         starts=None if model.start is None else array(model.start[:, 0]),
-        held_out=lambda: array(cohort.outputs(cohort.held_rows)),
+        error=errors_of(cohort.members.replicates, lambda: array(cohort.outputs(cohort.held_rows))),
         loss=lambda part, rows: cohort.loss(parts[part].take(rows)).numpy(force=True),
     )
     fitted = details(resources, request, cohort.members.replicates, predictions)
@@ -89,7 +89,9 @@ def _outcome(
     sizes = torch.stack([weights.abs().sum(-1).double(), weights.count_nonzero(-1).double()], -1)
     return Outcome(
         curves=curves,
-        final=np.concatenate([curves[:, :, -1], sizes.transpose(0, 1).numpy(force=True)], -1),
+        final=np.concatenate(
+            [curves[:, :, -1, :L1_NORM], sizes.transpose(0, 1).numpy(force=True)], -1
+        ),
         ceiling=ceiling.T * units,
         pruned_at=np.repeat(pruned_at[:, None], len(units), 1),
         fitted=_fitted(resources, request, cohort),

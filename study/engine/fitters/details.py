@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -10,7 +10,12 @@ from study.data.replicate import Replicate
 from study.engine.requests import Request
 from study.engine.resources import Resources
 from study.solvers.risk import split_risk
-from study.training.outcome import Fitted
+from study.tasks.metrics import Metric
+from study.training.outcome import HELD_OUT, Fitted
+
+# A score that is no mean over rows is computed anew for each block, so it gets fewer of them.
+JACKKNIFE_BLOCKS = 40
+Score = Callable[[np.ndarray], np.ndarray]  # of some rows: [replicate, trial]
 
 
 @dataclass(frozen=True)
@@ -19,8 +24,26 @@ class Predictions:
 
     matrices: np.ndarray | None  # a linear model's [..., output, feature], the bias last
     starts: np.ndarray | None  # a linear model's first weights: [replicate, feature]
-    held_out: Callable[[], np.ndarray]  # the outputs [..., output, row]
     loss: Callable[[int, np.ndarray], np.ndarray]  # on some TRAIN or HELD_OUT rows
+    error: Callable[[Metric, np.ndarray], np.ndarray]  # on some held-out rows
+
+
+def errors_of(
+    replicates: Sequence[Replicate], held_out: Callable[[], np.ndarray]
+) -> Callable[[Metric, np.ndarray], np.ndarray]:
+    """`Predictions.error`, given the outputs [replicate, trial, output, row]."""
+    outputs = cache(held_out)
+
+    @cache
+    def values(metric: Metric, at: int) -> np.ndarray:
+        return replicates[at].row_values(metric, outputs()[at], replicates[at].y_held)
+
+    return lambda metric, rows: np.array(
+        [
+            metric.error(values(metric, at)[..., rows], r.y_held[rows])
+            for at, r in enumerate(replicates)
+        ]
+    )
 
 
 def details(
@@ -30,17 +53,16 @@ def details(
     result = np.full((len(request.settings), len(replicates)), None)
     if request.wanted == "losses":
         return result
-    population, held_out = resources.source.population(request.experiment), cache(models.held_out)
-    blocks = _block_losses(replicates[0], models) if request.wanted == "scores" else []
+    population = resources.source.population(request.experiment)
+    scored = _scores(replicates[0], models) if request.wanted == "scores" else None
     for trial, at in np.ndindex(result.shape):
         rows = replicates[at]
         weights = None if models.matrices is None else models.matrices[at, trial]
-        if request.wanted == "model":
+        if scored is None:
             result[trial, at] = Fitted(rows.encoder, rows.y_shift, rows.y_scale, weights)
             continue
         # The weights stay behind: those of thousands of wide models would not fit in memory.
-        fitted = result[trial, at] = Fitted(blocks=tuple(part[at, trial] for part in blocks))
-        fitted.quality = rows.task.quality(lambda: held_out()[at, trial], rows.y_held)  # noqa: B023
+        fitted = result[trial, at] = scored(at, trial)
         if weights is None or models.starts is None:
             continue
         if rows.encoder is not None and request.experiment.regularizer(request.arm).sparse:
@@ -53,14 +75,42 @@ def details(
     return result
 
 
-def _block_losses(rows: Replicate, models: Predictions) -> list[np.ndarray]:
-    """For training and for held-out rows: [replicate, trial, block, loss | rows].
+def _scores(rows: Replicate, models: Predictions) -> Callable[[int, int], Fitted]:
+    """Gives the further scores of one replicate and trial.
 
     Replicates on a fixed test set differ in their seeds alone, so they share their blocks.
     """
-    result = []
-    for part, blocks in enumerate(rows.blocks or ()):
-        losses = np.stack([models.loss(part, block) for block in blocks], -1) * rows.y_scale**2
-        sizes = np.broadcast_to([len(block) for block in blocks], losses.shape)
-        result.append(np.stack([losses, sizes], -1))
-    return result
+    every = np.arange(len(rows.y_held))
+    quality = {m.name: m.shown(models.error(m, every)) for m in rows.reported}
+    units = np.array([rows.y_scale**2, 1])
+    losses = [
+        units * _by_block(partial(models.loss, part), blocks, rows.task.is_row_mean)
+        for part, blocks in enumerate(rows.blocks or ())
+    ]
+    errors = {
+        m.name: _by_block(partial(models.error, m), blocks, m.is_row_mean and rows.task.is_row_mean)
+        for blocks in (rows.blocks or ())[HELD_OUT:]
+        for m in rows.metrics
+    }
+    return lambda *member: Fitted(
+        quality={name: float(v[member]) for name, v in quality.items() if np.isfinite(v[member])},
+        blocks=tuple(part[member] for part in losses),
+        error_blocks={name: part[member] for name, part in errors.items()},
+    )
+
+
+def _by_block(score: Score, blocks: Sequence[np.ndarray], is_row_mean: bool) -> np.ndarray:
+    """[replicate, trial, block, value | rows]
+
+    For a mean over rows, a block's value is its own score. For any other score S of N rows it is
+    the jackknife's pseudo-value, (N·S − (N − n)·S without the block's n rows)/n.
+    """
+    if is_row_mean or len(blocks) < 2:
+        values = np.stack([score(block) for block in blocks], -1)
+    else:
+        count, every = min(len(blocks), JACKKNIFE_BLOCKS), np.sort(np.concatenate(blocks))
+        blocks, whole = [np.concatenate(blocks[at::count]) for at in range(count)], score(every)
+        rests = (np.setdiff1d(every, block) for block in blocks)
+        shifts = [(whole - score(rest)) * len(rest) / (len(every) - len(rest)) for rest in rests]
+        values = whole[..., None] + np.nan_to_num(np.stack(shifts, -1))
+    return np.stack([values, np.broadcast_to([len(block) for block in blocks], values.shape)], -1)

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from study.regularizers import REGULARIZERS
+from study.records import Comparison
+from study.regularizers import CONTROL
 
 # None leaves a hole.
 Values = Sequence[float | None]
@@ -18,8 +19,8 @@ PALETTE = (
 )
 
 
-def colour(arm: str) -> str:
-    return PALETTE[list(REGULARIZERS).index(arm) % len(PALETTE)]
+def colour(comparison: Comparison, arm: str) -> str:
+    return PALETTE[list(dict.fromkeys((CONTROL, *comparison.arms))).index(arm) % len(PALETTE)]
 
 
 @dataclass(frozen=True)

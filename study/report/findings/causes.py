@@ -53,8 +53,9 @@ def zero_start(comparison: Comparison) -> str | None:
     if before == after:  # as at λ = 0
         return None
     return (
-        f"When the weights start at zero, the test loss with {label(comparison.featured)} is "
-        f"{relative(after, before)} ({number(after)} against {number(before)} without it)."
+        "When the weights start at zero, the test loss with "
+        f"{label(comparison, comparison.featured)} is {relative(after, before)} "
+        f"({number(after)} against {number(before)} without it)."
     )
 
 

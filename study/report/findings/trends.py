@@ -33,11 +33,12 @@ def tally(record: Record) -> str | None:
     ]
     if not vary or len(verdicts) < 2:
         return None
+    arm_label = label(record.main, name)
     if len(set(verdicts)) == 1:
         every = "both" if len(verdicts) == 2 else f"each of the {len(verdicts)}"
-        return capital(f"{label(name)} {EFFECTS[verdicts[0]]} at {every} values of {vary.setting}.")
+        return capital(f"{arm_label} {EFFECTS[verdicts[0]]} at {every} values of {vary.setting}.")
     parts = [f"{text} at {verdicts.count(key)}" for key, text in EFFECTS.items() if key in verdicts]
-    return f"Of the {len(verdicts)} values of {vary.setting}, {label(name)} {listing(parts)}."
+    return f"Of the {len(verdicts)} values of {vary.setting}, {arm_label} {listing(parts)}."
 
 
 def peak(record: Record) -> str | None:
@@ -59,7 +60,7 @@ def peak(record: Record) -> str | None:
         f"Without regularization the test loss peaks at {vary.setting} = {swept(value)}"
         f"{', where rows equal features' if square else ''} "
         f"(median {number(point.arms[CONTROL].score.median_test_loss)})"
-        f"{f'; with {label(name)} there is no peak' if monotone else ''}."
+        f"{f'; with {label(point, name)} there is no peak' if monotone else ''}."
     )
 
 
@@ -94,7 +95,7 @@ def more_rows(record: Record) -> str | None:
     needed = next((found for at, _, found in worth_in_rows(record) if at == rows), None)
     if needed is None or not isinstance(rows, int | float):
         return None
-    opening = f"At {rows:,.0f} rows, {label(record.main.featured)} is worth"
+    opening = f"At {rows:,.0f} rows, {label(record.main, record.main.featured)} is worth"
     if not needed:
         most = by_value(record)[-1][0]
         return f"{opening} more data than the sweep reaches: {most:,.0f} rows do not match it."

@@ -16,6 +16,7 @@ from study.report.wording import (
     count,
     ends,
     interval,
+    is_as_built,
     label,
     listing,
     number,
@@ -69,17 +70,18 @@ def _ranking(comparison: Comparison) -> str | None:
         return f"None of the {len(arms)} arms is clearly better than another."
     place = "ranks first" if len(first) == 1 else "tie for first place"
     helpful = [
-        label(name)
+        label(comparison, name)
         for name, arm in arms.items()
         if name not in first and arm.against_control and arm.against_control.verdict == "helps"
     ]
     also = f"; {listing(helpful)} also help{'' if helpful[1:] else 's'}" if helpful else ""
-    return f"Of the {len(arms)} arms, {listing(map(label, first))} {place}{also}."
+    leaders = listing(label(comparison, name) for name in first)
+    return f"Of the {len(arms)} arms, {leaders} {place}{also}."
 
 
 def _effect(record: Record) -> str:
     main, vary = record.main, record.experiment.vary
-    name, arm = label(main.featured), main.arms[main.featured]
+    name, arm = label(main, main.featured), main.arms[main.featured]
     where = f"with {vary.setting} = {swept(main.value)}, " if vary else ""
     params, change, after = arm.score.params, arm.against_control, arm.score.test_loss
     at = f"at {setting(params)} " if params else ""
@@ -89,10 +91,11 @@ def _effect(record: Record) -> str:
     if change is None:
         return capital(f"{where}{name}: {at}the test loss is {interval(after)}.")
     before = main.arms[CONTROL].score.test_loss
+    control = "with the module as built" if is_as_built(main) else "without regularization"
     effect = EFFECTS[change.verdict] if ends(change.estimate) else "cannot be judged"
     return capital(
         f"{where}{name} {effect}: {at}the test loss is {compared(after.mean, before.mean)} "
-        f"without regularization ({number(after.mean)} against {number(before.mean)}), a change "
+        f"{control} ({number(after.mean)} against {number(before.mean)}), a change "
         f"of {signed(change.estimate.mean)} ({_uncertainty(change)})."
     )
 
@@ -120,7 +123,7 @@ def _against_mean(comparison: Comparison) -> str | None:
     elif best == comparison.featured and not comparison.design.separable:
         subject = "That model"
     else:
-        subject = f"The winner by validation, {label(best)},"
+        subject = f"The winner by validation, {label(comparison, best)},"
     verb = _AGAINST_MEAN[change.verdict] if ends(change.estimate) else "is untested against"
     doubt = (
         ", but that is within the uncertainty" if verb == _AGAINST_MEAN["no_clear_effect"] else ""
@@ -142,7 +145,7 @@ def _separable(comparison: Comparison) -> str:
 def _diverged(comparison: Comparison) -> str | None:
     names = dict.fromkeys((CONTROL, comparison.featured))
     failed = [
-        f"{count(arm.score.diverged, 'replicate')} with {label(name)}"
+        f"{count(arm.score.diverged, 'replicate')} with {label(comparison, name)}"
         for name in names
         if (arm := comparison.arms.get(name)) and arm.score.diverged
     ]

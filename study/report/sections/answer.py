@@ -69,7 +69,7 @@ def _scores(comparison: Comparison) -> TableBlock:
         rows.append(
             [
                 *[rank] * ranked,
-                arm_cell(name, score.params),
+                arm_cell(comparison, name, score.params),
                 *map(estimate_cell, (score.train_loss, score.test_loss, score.gap)),
                 *(_quality(key, score.quality.get(key)) for key in qualities),
             ]
@@ -99,7 +99,7 @@ def _changes(comparison: Comparison) -> TableBlock:
     control = comparison.arms[CONTROL].score.test_loss.mean
     rows: list[list[str | Cell]] = [
         [
-            arm_cell(name),
+            arm_cell(comparison, name),
             change_cell(change.estimate),
             signed(change.median),
             percent(change.win_rate),
@@ -111,7 +111,14 @@ def _changes(comparison: Comparison) -> TableBlock:
     ]
     widened = f", widened for {len(rows)} comparisons," if len(rows) > 1 else ""
     return TableBlock(
-        [f"Against {label(CONTROL)}", "Test loss", "Median", "Win rate", "Gap", "Verdict"],
+        [
+            f"Against {label(comparison, CONTROL)}",
+            "Test loss",
+            "Median",
+            "Win rate",
+            "Gap",
+            "Verdict",
+        ],
         rows,
         "Changes, paired on the same replicates: below zero is better. The win rate is the share "
         f"of replicates with the lower test loss. An arm helps if the interval of its change in "
@@ -122,7 +129,8 @@ def _changes(comparison: Comparison) -> TableBlock:
 def _overall(comparison: Comparison) -> Paragraph:
     nested = SCHEMES[comparison.design.scheme].repeats_search
     return Paragraph(
-        f"Validation picks {label(comparison.best)}. Choosing the arm is part of the search"
+        f"Validation picks {label(comparison, comparison.best)}. "
+        "Choosing the arm is part of the search"
         f"{', and was repeated inside every outer fold' if nested else ''}, so the test loss to "
         f"expect from the whole procedure is {interval(comparison.overall)}.",
         lead="Overall.",
@@ -131,8 +139,8 @@ def _overall(comparison: Comparison) -> Paragraph:
 
 def _heavy_tails(comparison: Comparison) -> Iterator[Paragraph]:
     skewed = [
-        f"with {label(name)} the mean test loss is {number(score.test_loss.mean)} but the median "
-        f"{number(score.median_test_loss)}"
+        f"with {label(comparison, name)} the mean test loss is {number(score.test_loss.mean)} "
+        f"but the median {number(score.median_test_loss)}"
         for name, arm in comparison.arms.items()
         if not (score := arm.score).diverged
         and score.test_loss.mean > 2 * score.median_test_loss > 0
@@ -154,7 +162,7 @@ def _edges(record: Record) -> Iterator[Paragraph]:
         values = [swept(c.value) for e, c in found if (e.arm, e.key, e.upper) == side]
         where = f" where {vary.setting} is {listing(values)}" if vary else ""
         yield Paragraph(
-            f"With {label(edge.arm)}, the best {symbol(edge.key)} is at the "
+            f"With {label(record.main, edge.arm)}, the best {symbol(edge.key)} is at the "
             f"{'upper' if edge.upper else 'lower'} edge of its range{where}, and a better one may "
             "lie beyond. To look further:",
             lead="Edge of the range.",
@@ -166,7 +174,7 @@ def _edges(record: Record) -> Iterator[Paragraph]:
 def _diverged(record: Record) -> Iterator[Paragraph]:
     vary = record.experiment.vary
     failed = [
-        f"{count(arm.score.diverged, 'replicate')} with {label(name)}"
+        f"{count(arm.score.diverged, 'replicate')} with {label(each, name)}"
         + (f" at {vary.setting} = {swept(each.value)}" if vary else "")
         for each in record.comparisons
         for name, arm in each.arms.items()

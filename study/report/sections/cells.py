@@ -1,6 +1,6 @@
-"""TableBlock cells and axes that several sections share."""
+"""Table cells and axes that several sections share."""
 
-from study.records import Change, Estimate
+from study.records import Change, Comparison, Estimate
 from study.regularizers import strength_named
 from study.regularizers.base import Axis, Setting
 from study.report.blocks import Cell
@@ -8,8 +8,8 @@ from study.report.figures.charts import Scale, colour
 from study.report.wording import VERDICTS, ends, number, setting, signed, symbol, title
 
 
-def arm_cell(name: str, params: Setting | None = None) -> Cell:
-    return Cell(title(name), setting(params or {}), colour=colour(name))
+def arm_cell(comparison: Comparison, name: str, params: Setting | None = None) -> Cell:
+    return Cell(title(comparison, name), setting(params or {}), colour=colour(comparison, name))
 
 
 def estimate_cell(estimate: Estimate) -> Cell:

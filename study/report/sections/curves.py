@@ -18,7 +18,7 @@ def blocks(record: Record) -> Iterator[Block]:
     if side_by_side(record):  # then the sweep's section shows the curves of every run
         return
     panels = [
-        panel(title(name), arm.score.curves)
+        panel(title(record.main, name), arm.score.curves)
         for name, arm in record.main.arms.items()
         if arm.score.curves
     ]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import PureWindowsPath
 from typing import Any
 
-from study.config.loading import FILE_KEYS
+from study.config.references import file_keys
 from study.data.schemes import SCHEMES
 from study.records import Comparison, Record
 from study.report.blocks import Block, Code, Fold, Paragraph, TableBlock
@@ -29,7 +29,8 @@ FOLDS = {
 
 def blocks(record: Record) -> Iterator[Block]:
     yield Fold("Method", list(_method(record.main)))
-    settings = _flat(record.experiment.model_dump(mode="json", exclude={"question"}))
+    given = record.experiment.model_dump(mode="json", exclude={"question"})
+    settings = _flat(given, file_keys(given))
     yield Fold("Settings", [TableBlock(["Setting", "Value"], list(settings), words=2)])
     provenance = record.provenance.model_dump(exclude={"versions"})
     facts = [
@@ -74,14 +75,14 @@ def _confirmation(comparison: Comparison) -> str:
     )
 
 
-def _flat(settings: Mapping[str, Any], prefix: str = "") -> Iterator[list[str]]:
+def _flat(settings: Mapping[str, Any], paths: list[str], prefix: str = "") -> Iterator[list[str]]:
     for name, value in settings.items():
         key = prefix + name
         if isinstance(value, dict):
-            yield from _flat(value, f"{key}.")
+            yield from _flat(value, paths, f"{key}.")
         elif isinstance(value, str):
             # A report gets passed on, and the sender's folders are no part of it.
             # The Windows flavour splits at both kinds of slash.
-            yield [key, PureWindowsPath(value).name if key in FILE_KEYS else value]
+            yield [key, PureWindowsPath(value).name if key in paths else value]
         elif value not in (None, []):
             yield [key, json.dumps(value, ensure_ascii=False)]

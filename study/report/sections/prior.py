@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from study.records import Prior, Record
+from study.records import Comparison, Prior, Record
 from study.report.blocks import Block, Paragraph
 from study.report.figures.charts import Chart, Histogram, Line, Mark, Panel, Scale, colour
 from study.report.wording import capital, label, number, title
@@ -18,22 +18,22 @@ def blocks(record: Record) -> Iterator[Block]:
         return
     for name, prior in priors.items():
         strength = sum(main.experiment.regularizer(name).coefficients(main.arms[name].score.params))
-        yield Paragraph(" ".join(_reading(name, strength, prior)))
+        yield Paragraph(" ".join(_reading(main, name, strength, prior)))
     yield Chart(
         "prior",
         "The prior that each winning λ implies, over the weights that were learned. A fit is the "
         "most probable set of weights, not a draw from the prior, so the two need not match.",
-        [_panel(name, prior) for name, prior in priors.items()],
+        [_panel(main, name, prior) for name, prior in priors.items()],
         height=1.6,
     )
 
 
-def _reading(name: str, strength: float, prior: Prior) -> Iterator[str]:
+def _reading(comparison: Comparison, name: str, strength: float, prior: Prior) -> Iterator[str]:
     spread = "standard deviation" if prior.family == "gaussian" else "scale"
     noise = "" if prior.noise is None else f", given noise of {number(prior.noise)}"
     yield capital(
-        f"{label(name)} at λ = {number(strength)} amounts to a {capital(prior.family)} prior on "
-        f"each weight, with {spread} {number(prior.scale)}{noise}."
+        f"{label(comparison, name)} at λ = {number(strength)} amounts to a "
+        f"{capital(prior.family)} prior on each weight, with {spread} {number(prior.scale)}{noise}."
     )
     if evidence := prior.evidence_strength:
         ratio = max(evidence / strength, strength / evidence)
@@ -58,7 +58,7 @@ def density(prior: Prior, weight: float) -> float:
     return math.exp(-z * z / 2) / (prior.scale * math.sqrt(2 * math.pi))
 
 
-def _panel(name: str, prior: Prior) -> Panel:
+def _panel(comparison: Comparison, name: str, prior: Prior) -> Panel:
     largest = max(abs(prior.edges[0]), abs(prior.edges[-1]))
     reach = min(max(largest, 2.5 * prior.scale), 2 * largest)
     # The second grid resolves a prior that is far narrower than the weights.
@@ -67,7 +67,10 @@ def _panel(name: str, prior: Prior) -> Panel:
     marks: list[Mark] = [
         Histogram(prior.edges, prior.density, "learned weights"),
         Line(
-            grid, [density(prior, w) for w in grid], colour(name), f"{capital(prior.family)} prior"
+            grid,
+            [density(prior, w) for w in grid],
+            colour(comparison, name),
+            f"{capital(prior.family)} prior",
         ),
     ]
-    return Panel(title(name), Scale("weight"), Scale("density"), marks)
+    return Panel(title(comparison, name), Scale("weight"), Scale("density"), marks)

@@ -40,7 +40,7 @@ def blocks(record: Record) -> Iterator[Block]:
         "has no gap. Its figures come from the data that chose the winners, so they may flatter "
         "them."
     )
-    yield _overview(arms)
+    yield _overview(main, arms)
     if main.featured in arms:
         yield _trials(main, main.featured)
     if others := [name for name in arms if name not in (main.featured, CONTROL)]:
@@ -48,7 +48,7 @@ def blocks(record: Record) -> Iterator[Block]:
     yield _progress(main, arms)
 
 
-def _overview(arms: dict[str, ArmResult]) -> TableBlock:
+def _overview(comparison: Comparison, arms: dict[str, ArmResult]) -> TableBlock:
     weighed = any(arm.importance for arm in arms.values())
     rows: list[list[str | Cell]] = []
     for name, arm in arms.items():
@@ -62,7 +62,7 @@ def _overview(arms: dict[str, ArmResult]) -> TableBlock:
         most, *less = [f"{symbol(key)} {share:.0%}" for key, share in shares] or [ABSENT]
         rows.append(
             [
-                arm_cell(name),
+                arm_cell(comparison, name),
                 Cell(first, ", ".join(rest)),
                 Cell(f"{len(states):,}", ", ".join(failed)),
                 number(trial(arm, arm.winner).val_loss),
@@ -96,7 +96,7 @@ def _trials(comparison: Comparison, name: str) -> Chart:
         series(attrgetter("val_loss"), HELD_OUT, "validation loss"),
     ]
     gaps = [series(attrgetter("gap"), INK)]
-    caption = capital(f"{label(name)}: {count(len(arm.trials), 'trial')}.")
+    caption = capital(f"{label(comparison, name)}: {count(len(arm.trials), 'trial')}.")
     if path:
         xs = [point.strength for point in path]
         losses.append(Line(xs, [point.train_loss for point in path], TRAINING))
@@ -142,21 +142,28 @@ def _progress(comparison: Comparison, arms: dict[str, ArmResult]) -> Chart:
         best = list(accumulate((loss for _, loss in done if loss is not None), min))
         last = len(arm.trials)
         lines.append(
-            Line([*numbers, last], [*best, best[-1]], colour(name), title(name), style="steps")
+            Line(
+                [*numbers, last],
+                [*best, best[-1]],
+                colour(comparison, name),
+                title(comparison, name),
+                style="steps",
+            )
         )
     panels = [Panel("Best so far", Scale("trials"), Scale("validation loss", log=True), lines)]
     caption = "The search's progress. A line that still falls at its end asks for more trials."
     if CONTROL in arms and comparison.featured != CONTROL:
-        panels.append(_control(arms[CONTROL]))
+        panels.append(_control(comparison))
         caption += " The control's learning rate is tuned too, so that the comparison is fair."
     return Chart("search", caption, panels, height=1.7)
 
 
-def _control(arm: ArmResult) -> Panel:
+def _control(comparison: Comparison) -> Panel:
+    arm = comparison.arms[CONTROL]
     done = [each for each in arm.trials if each.state == "complete"]
     rates, losses = [each.setting["lr"] for each in done], [each.val_loss for each in done]
     winner = trial(arm, arm.winner)
-    marks: list[Mark] = [Dots(rates, losses, colour(CONTROL), style="faint")]
+    marks: list[Mark] = [Dots(rates, losses, colour(comparison, CONTROL), style="faint")]
     if failed := [each.setting["lr"] for each in arm.trials if each.state == "diverged"]:
         top = max(loss for loss in losses if loss is not None)
         marks.append(Dots(failed, [top] * len(failed), ALARM, "diverged", "cross"))

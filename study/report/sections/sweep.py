@@ -51,7 +51,7 @@ def _norms(record: Record, varied: str) -> Iterator[Block]:
     rows: list[list[str | Cell]] = [
         [
             swept(point.value),
-            arm_cell(name, point.arms[name].score.params),
+            arm_cell(point, name, point.arms[name].score.params),
             estimate_cell(point.arms[name].score.weight_norm),
             " to ".join(map(number, point.arms[name].score.norm_range)),
             f"{norm:g}",
@@ -83,14 +83,16 @@ def _chart(record: Record, varied: str) -> Chart:
             ]
             band = [e.low for _, e in points], [e.high for _, e in points]
             xs, means = [at for at, _ in points], [e.mean for _, e in points]
-            lines.append(Line(xs, means, colour(name), title(name), band, "dotted"))
+            lines.append(
+                Line(xs, means, colour(record.main, name), title(record.main, name), band, "dotted")
+            )
         panels.append(Panel(text, x, Scale(log=True), lines))
     intervals = "" if record.main.overall.low is None else ", with 95% intervals"
     return Chart("sweep", f"Each arm's winner at each value{intervals}.", panels, height=2.2)
 
 
 def _more_rows(record: Record) -> Iterator[Block]:
-    name = label(record.main.featured)
+    name = label(record.main, record.main.featured)
     rows: list[list[str | Cell]] = []
     for n, loss, needed in trends.worth_in_rows(record):
         worth: list[str | Cell] = ["beyond the sweep", ABSENT]
@@ -111,7 +113,7 @@ def _table(comparisons: Sequence[Comparison], varied: str) -> TableBlock:
     rows: list[list[str | Cell]] = [
         [
             swept(each.value),
-            arm_cell(name, arm.score.params),
+            arm_cell(each, name, arm.score.params),
             estimate_cell(arm.score.test_loss),
             number(arm.score.median_test_loss),
             estimate_cell(arm.score.gap),

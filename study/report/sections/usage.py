@@ -28,7 +28,9 @@ def blocks(record: Record) -> Iterator[Block]:
         yield Fold("The same for the other arms", inner)
     yield from _cautious(main)
     if record.model_uri:
-        yield Paragraph(f"To load the logged model, which was fitted with {label(main.best)}:")
+        yield Paragraph(
+            f"To load the logged model, which was fitted with {label(main, main.best)}:"
+        )
         yield Code(_loading(record))
     elif record.model_error:
         yield Paragraph(f"The model could not be logged. {record.model_error}", tone="caution")
@@ -47,7 +49,11 @@ def _translated(comparison: Comparison, name: str) -> Iterator[Block]:
     experiment, params = comparison.experiment, comparison.arms[name].score.params
     regularizer = experiment.regularizer(name)
     lines = fitter_for(experiment).torch_lines(regularizer, params)
-    lead = f"{title(name)}, {setting(params)}." if params else f"{title(name)}."
+    lead = (
+        f"{title(comparison, name)}, {setting(params)}."
+        if params
+        else f"{title(comparison, name)}."
+    )
     yield Paragraph(f"{_reading(comparison, name)}{' In torch:' if lines else ''}".strip(), lead)
     if lines:
         yield Code(lines)
@@ -129,7 +135,7 @@ def _cautious(comparison: Comparison) -> Iterator[Block]:
             continue
         best, cautious = trial(arm, arm.winner), trial(arm, arm.cautious)
         stronger = "the same" if cautious is best else _trial_cell(cautious)
-        rows.append([arm_cell(name), _trial_cell(best), stronger])
+        rows.append([arm_cell(comparison, name), _trial_cell(best), stronger])
     if rows:
         yield TableBlock(
             ["Arm", "Winner", "Strongest within one standard error"],

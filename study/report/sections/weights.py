@@ -29,7 +29,7 @@ def blocks(record: Record) -> Iterator[Block]:
     paths = {name: arm.path for name, arm in main.arms.items() if arm.path and arm.path.points[1:]}
     if paths:
         yield _paths(main, paths, named=record.description is not None)
-    yield from _recovery(paths)
+    yield from _recovery(main, paths)
     yield from _selected(main)
     if any(arm.coefficients for arm in main.arms.values()):
         yield Paragraph(
@@ -61,13 +61,15 @@ def _paths(comparison: Comparison, paths: dict[str, WeightPath], named: bool) ->
                     Line(
                         strengths,
                         values,
-                        PALE if path.relevant or named else colour(name),
+                        PALE if path.relevant or named else colour(comparison, name),
                         text,
                         style="thin",
                     )
                 )
         marks.append(Rule("x", arm.score.params[key], "winner"))
-        panels.append(Panel(title(name), axis_scale(key, arm.space[key]), Scale("weight"), marks))
+        panels.append(
+            Panel(title(comparison, name), axis_scale(key, arm.space[key]), Scale("weight"), marks)
+        )
     which = (
         "the largest weights"
         if len(leading.features) < comparison.design.weights
@@ -78,10 +80,10 @@ def _paths(comparison: Comparison, paths: dict[str, WeightPath], named: bool) ->
     return Chart("paths", caption, panels, columns=2 if len(panels) in (2, 4) else 3)
 
 
-def _recovery(paths: dict[str, WeightPath]) -> Iterator[Block]:
+def _recovery(comparison: Comparison, paths: dict[str, WeightPath]) -> Iterator[Block]:
     rows: list[list[str | Cell]] = [
         [
-            arm_cell(name),
+            arm_cell(comparison, name),
             number(point.nonzeros),
             _share(point.recall),
             _share(point.precision),
@@ -115,7 +117,7 @@ def _selected(comparison: Comparison) -> Iterator[Block]:
     caption = "The share of folds in which each feature kept a non-zero weight."
     if rest := len(ranked[MOST_SELECTED:]):
         caption += f" Not shown: {count(rest, 'more feature')}, kept no more often."
-    yield TableBlock(["Feature", *map(title, arms)], rows, caption)
+    yield TableBlock(["Feature", *(title(comparison, name) for name in arms)], rows, caption)
 
 
 def capacity(record: Record) -> Iterator[Block]:
@@ -136,7 +138,7 @@ def capacity(record: Record) -> Iterator[Block]:
     winners = {name: trial(arm, arm.winner) for name, arm in main.arms.items()}
     rows: list[list[str | Cell]] = [
         [
-            arm_cell(name),
+            arm_cell(main, name),
             f"{round(winner.nonzeros or 0, 1):,.12g} of {design.weights:,}",
             *[number(freedom.get(name))] * bool(freedom),
             number(winner.weight_norm),
@@ -165,14 +167,14 @@ def _capacity_panels(comparison: Comparison) -> Iterator[Panel]:
 
 def _capacity(comparison: Comparison, name: str) -> tuple[str, list[Mark]] | None:
     """The arm's best measure of capacity, and its gaps against that."""
-    sparse, shade = comparison.experiment.regularizer(name).sparse, colour(name)
+    sparse, shade = comparison.experiment.regularizer(name).sparse, colour(comparison, name)
     arm = comparison.arms[name]
     path, winner = arm.path, trial(arm, arm.winner)
     if path and path.at_winner and (sparse or path.at_winner.degrees_of_freedom is not None):
         points = [path.at_winner, *path.points]
         x = [point.nonzeros if sparse else point.degrees_of_freedom for point in points]
         y: list[float | None] = [point.val_loss - point.train_loss for point in points]
-        every: Mark = Line(x[1:], y[1:], shade, title(name))
+        every: Mark = Line(x[1:], y[1:], shade, title(comparison, name))
         measure = "non-zero weights" if sparse else "effective degrees of freedom"
     else:
         trials = [winner, *(each for each in arm.trials if each.state == "complete")]
@@ -180,6 +182,6 @@ def _capacity(comparison: Comparison, name: str) -> tuple[str, list[Mark]] | Non
             return None
         x = [each.nonzeros if sparse else each.weight_norm for each in trials]
         y = [each.gap for each in trials]
-        every = Dots(x[1:], y[1:], shade, title(name), "faint")
+        every = Dots(x[1:], y[1:], shade, title(comparison, name), "faint")
         measure = "non-zero weights" if sparse else "‖w‖"
     return measure, [every, Dots(x[:1], y[:1], shade, style="star")]

@@ -41,7 +41,7 @@ def reference_name(comparison: Comparison, key: str) -> str:
     names = {
         "mean_predictor": baseline(comparison),
         "zero_init": "zero start, no regularization",
-        "zero_init_regularized": f"zero start, {label(comparison.featured)}",
+        "zero_init_regularized": f"zero start, {label(comparison, comparison.featured)}",
         "least_squares": fit,
         "best_subset": subset,
     }
@@ -87,7 +87,8 @@ def _against_exact(comparison: Comparison) -> Iterator[str]:
         if name != CONTROL and form and (exact := comparison.references.get(form.reference)):
             difference = compared(arm.score.test_loss.mean, exact.test_loss.mean)
             pairs.append(
-                f"{label(name)} is {difference} {reference_name(comparison, form.reference)}"
+                f"{label(comparison, name)} is {difference} "
+                f"{reference_name(comparison, form.reference)}"
             )
     if pairs:
         yield f"In test loss, {listing(pairs)}."
@@ -98,7 +99,10 @@ def _against_exact(comparison: Comparison) -> Iterator[str]:
 def _chart(comparison: Comparison) -> Chart:
     losses = [arm.score.test_loss for arm in comparison.arms.values()]
     rows: list[tuple[str, str, Estimate]] = [
-        *((title(name), colour(name), a.score.test_loss) for name, a in comparison.arms.items()),
+        *(
+            (title(comparison, name), colour(comparison, name), a.score.test_loss)
+            for name, a in comparison.arms.items()
+        ),
         *(
             (capital(reference_name(comparison, key)), "", score.test_loss)
             for key, score in comparison.references.items()
@@ -140,12 +144,12 @@ def risk(record: Record) -> Iterator[Block]:
         yield Paragraph(" ".join(unsaid or explanation))
     shown = {name: parts for name, parts in risks.items() if name in (CONTROL, main.featured)}
     if shown:
-        yield _split(shown)
+        yield _split(main, shown)
     if any(main.arms[name].score.diverged for name in risks):
         yield Paragraph("The split leaves out the replicates that diverged.", tone="small")
     if len(risks) > len(shown):
         rows = [
-            [title(name), *(_part(parts, key) for key in PARTS), number(parts.total)]
+            [title(main, name), *(_part(parts, key) for key in PARTS), number(parts.total)]
             for name, parts in risks.items()
         ]
         head = ["Arm", *(cell.text for cell in PARTS.values()), "Risk"]
@@ -165,7 +169,7 @@ def _explanation(comparison: Comparison) -> Iterator[str]:
     yield from filter(None, (causes.main_cause(comparison), causes.zero_start(comparison)))
 
 
-def _split(risks: dict[str, Risk]) -> TableBlock:
+def _split(comparison: Comparison, risks: dict[str, Risk]) -> TableBlock:
     def share(parts: Risk, key: str) -> Cell:
         fraction = getattr(parts, key) / parts.total if parts.total > 0 else 0
         return Cell(_part(parts, key), bar=min(1, max(0, fraction)))
@@ -177,7 +181,7 @@ def _split(risks: dict[str, Risk]) -> TableBlock:
     ]
     rows.append(["Sum: the risk", *(Cell(number(parts.total), bar=1) for parts in risks.values())])
     return TableBlock(
-        ["Part of the risk", *map(title, risks)],
+        ["Part of the risk", *(title(comparison, name) for name in risks)],
         rows,
         "The risk is the test loss that endless test rows would give. The true weights are known "
         "here, so it splits exactly. Bars show each part's share of its column.",

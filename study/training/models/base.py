@@ -34,7 +34,7 @@ class Model(ABC):
         """A phrase for the report. `size` counts the parameters."""
 
     @abstractmethod
-    def weights(self, replicate: Replicate, code: UserCode | None) -> Weights:
+    def weights(self, replicate: Replicate, code: UserCode) -> Weights:
         """Raises BadInput if the model cannot learn from these rows."""
 
     @abstractmethod
@@ -42,10 +42,10 @@ class Model(ABC):
         """The default range of the learning rate."""
 
     @abstractmethod
-    def stacked(self, members: Members, code: UserCode | None) -> Stacked: ...
+    def stacked(self, members: Members, code: UserCode) -> Stacked: ...
 
     def stacks(
-        self, asked: bool | None, replicate: Callable[[], Replicate], code: UserCode | None
+        self, asked: bool | None, replicate: Callable[[], Replicate], code: UserCode
     ) -> bool:
         """Whether trials train together. It follows from the model, never from a timing."""
         return asked is not False
@@ -61,6 +61,11 @@ class Model(ABC):
             subset=max(weights.penalized, 1),
             epochs=self.experiment.training.epochs,
         )
+
+    def decay_rates(self, reach: Ends) -> Ends:
+        """The default range of AdamW's λ. What counts is rate × λ × steps."""
+        middle = np.sqrt(reach[0] * reach[1])
+        return 0.01 / middle, 100 / middle
 
     def _dense_weights(self, replicate: Replicate, hidden: Sequence[int]) -> Weights:
         """The expected sizes of fully connected layers."""

@@ -21,19 +21,19 @@ class Custom(Model):
     def describe(self, size: str, classes: int) -> str:
         return f"a custom model with {size}"
 
-    def weights(self, replicate: Replicate, code: UserCode | None) -> Weights:
+    def weights(self, replicate: Replicate, code: UserCode) -> Weights:
         from study.training.probe import starting_weights
 
         return starting_weights(self.experiment, replicate, code)
 
     def stacks(
-        self, asked: bool | None, replicate: Callable[[], Replicate], code: UserCode | None
+        self, asked: bool | None, replicate: Callable[[], Replicate], code: UserCode
     ) -> bool:
         from study.training.probe import stacks
 
         return stacks(self.experiment, asked, replicate(), code)
 
-    def stacked(self, members: Members, code: UserCode | None) -> Stacked:
+    def stacked(self, members: Members, code: UserCode) -> Stacked:
         from study.training.stacked.custom import StackedModule
 
         return StackedModule(members, code)

@@ -20,10 +20,10 @@ class Linear(Model):
     def describe(self, size: str, classes: int) -> str:
         return f"a {'logistic' if classes else 'linear'} model with {size}"
 
-    def weights(self, replicate: Replicate, code: UserCode | None) -> Weights:
+    def weights(self, replicate: Replicate, code: UserCode) -> Weights:
         return self._dense_weights(replicate, ())
 
-    def stacked(self, members: Members, code: UserCode | None) -> Stacked:
+    def stacked(self, members: Members, code: UserCode) -> Stacked:
         from study.training.stacked.linear import StackedLinear
 
         return StackedLinear(members)

@@ -20,14 +20,14 @@ class MLP(Model):
         layers = len(self.experiment.model.widths)
         return f"a network with {layers} hidden layer{'s' * (layers > 1)} and {size}"
 
-    def weights(self, replicate: Replicate, code: UserCode | None) -> Weights:
+    def weights(self, replicate: Replicate, code: UserCode) -> Weights:
         if self.experiment.model.init_std == 0:
             raise BadInput(
                 "An mlp cannot learn from zero weights. Set model.init_std=null, or above 0."
             )
         return self._dense_weights(replicate, self.experiment.model.widths)
 
-    def stacked(self, members: Members, code: UserCode | None) -> Stacked:
+    def stacked(self, members: Members, code: UserCode) -> Stacked:
         from study.training.stacked.mlp import StackedMLP
 
         return StackedMLP(members)

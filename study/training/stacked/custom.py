@@ -64,13 +64,12 @@ class StackedModule(Stacked):
 
     width = 2048
 
-    def __init__(self, members: Members, code: UserCode | None) -> None:
-        assert code is not None
+    def __init__(self, members: Members, code: UserCode) -> None:
         (replicate,), trials = members.replicates, len(members.settings)
         self.task, self.trials = members.task, trials
         torch.manual_seed(seeds.derived(replicate.seed, "start"))
         training = members.experiment.training
-        self.net = build(code.factory, replicate).to(
+        self.net = build(code.functions["model.factory"], replicate).to(
             training.device, getattr(torch, training.dtype)
         )
         with torch.no_grad():  # lazy layers take their shapes from a first input

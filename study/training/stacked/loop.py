@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 
 from study import seeds
+from study.tasks.base import BuiltInTask
+from study.training.outcome import judged_column
 from study.training.stacked.members import Members, Stacked
 from study.training.stacked.parameters import penalized_weights
 from study.training.stacked.updates import Update, schedule
@@ -60,10 +62,24 @@ class Cohort:
     def outputs(self, rows: Rows) -> Tensor:
         return torch.cat([self.model.outputs(x) for x in rows.x.split(self.chunk, 1)], -1)
 
+    def _scores(self, rows: Rows) -> Tensor:
+        """The loss, and the error by each metric: [replicate, trial, score]."""
+        task, replicates = self.members.task, self.members.replicates
+        if not (replicates[0].metrics and isinstance(task, BuiltInTask)):
+            return self.loss(rows)[..., None]
+        outputs = self.outputs(rows)
+        loss = task.mean_loss(outputs, rows.y.view(len(replicates), 1, 1, -1))
+        arrays = zip(replicates, outputs.numpy(force=True), rows.y.numpy(force=True), strict=True)
+        errors = [[m.error(r.row_values(m, own, y), y) for m in r.metrics] for r, own, y in arrays]
+        return torch.cat([loss[..., None], torch.from_numpy(np.array(errors)).mT.to(loss)], -1)
+
     def measure(self) -> Tensor:
-        """Training loss, held-out loss and ‖w‖: [replicate, trial, 3]."""
+        """One point of the curves: [replicate, trial, column]."""
         norm = torch.linalg.vector_norm(penalized_weights(self.model.parameters), dim=-1)
-        return torch.stack([self.loss(self.train_rows), self.loss(self.held_rows), norm], -1)
+        if not self.members.replicates[0].metrics:
+            return torch.stack([self.loss(self.train_rows), self.loss(self.held_rows), norm], -1)
+        scores = torch.stack([self._scores(self.train_rows), self._scores(self.held_rows)], -1)
+        return torch.cat([scores[:, :, 0], norm[..., None], scores[:, :, 1:].flatten(2)], -1)
 
     def epochs(self) -> Iterator[list[tuple[Tensor, Tensor]]]:
         """Each epoch's batches. A replicate's order depends on its seed alone."""
@@ -90,7 +106,7 @@ class Cohort:
 def train(cohort: Cohort, checkpoints: list[int], last: np.ndarray, watch: Watch | None) -> Tensor:
     """Trains each trial up to its `last` epoch, which `watch` may lower, in place.
 
-    Returns `Cohort.measure` at each checkpoint: [replicate, trial, checkpoint, 3].
+    Returns `Cohort.measure` at each checkpoint: [replicate, trial, checkpoint, column].
     """
     model, training = cohort.model, cohort.members.experiment.training
     update = Update(model.parameters, cohort.members)
@@ -99,6 +115,7 @@ def train(cohort: Cohort, checkpoints: list[int], last: np.ndarray, watch: Watch
     stopped: dict[int, list[Tensor]] = {}
     points: list[Tensor] = []
     step, marks = 0, set(checkpoints)
+    judged = judged_column(cohort.members.experiment.search.metric)
     steady = training.schedule == "constant" and not training.warmup_epochs
     for epoch, batches in enumerate(cohort.epochs(), 1):
         for x, y in batches:
@@ -108,7 +125,7 @@ def train(cohort: Cohort, checkpoints: list[int], last: np.ndarray, watch: Watch
         if epoch in marks:
             points.append(cohort.measure())
             if watch is not None:
-                hopeless = watch(epoch, points[-1][0, :, 1].numpy(force=True))
+                hopeless = watch(epoch, points[-1][0, :, judged].numpy(force=True))
                 last[hopeless & (last > epoch)] = epoch
         if epoch >= last.max() or (points and points[-1][..., 0].isnan().all()):
             break
