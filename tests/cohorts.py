@@ -12,15 +12,12 @@ from study.config.resolved import ResolvedExperiment
 from study.data.replicate import Replicate
 from study.regularizers import REGULARIZERS
 from study.tasks import task_for
-from study.tasks.own_loss import OwnLoss
 from study.training.outcome import checkpoints
-from study.training.stacked.custom import StackedModule
+from study.training.schedules import schedule
 from study.training.stacked.linear import StackedLinear
 from study.training.stacked.loop import Cohort, train
 from study.training.stacked.members import Members
 from study.training.stacked.mlp import StackedMLP
-from study.training.stacked.updates import schedule
-from study.usercode.code import UserCode
 
 
 def replicate(seed, rows=12, features=5, classes=0, **more):
@@ -34,20 +31,16 @@ def replicate(seed, rows=12, features=5, classes=0, **more):
     )
 
 
-def cohort(arm, settings, replicates, factory=None, loss=None, **overrides):
+def cohort(arm, settings, replicates, **overrides):
     """Overrides are settings, with `__` for the dot."""
     given = {"training.dtype": "float64", "training.epochs": 5, "training.batch_size": 4}
-    given |= {"training.optimizer": "sgd"} | ({"model.kind": "custom"} if factory else {})
+    given |= {"training.optimizer": "sgd"}
     given |= {key.replace("__", "."): value for key, value in overrides.items()}
     experiment = load(None, *(nested(*item) for item in given.items()))
     values = experiment.model_dump()
     values["training"]["stacked"] = True
     experiment = ResolvedExperiment.model_validate(values)
-    if loss:
-        replicates = [replace(r, task=OwnLoss(r.task.classes, loss)) for r in replicates]
     members = Members(experiment, REGULARIZERS[arm], settings, replicates)
-    if factory:
-        return Cohort(StackedModule(members, UserCode({"model.factory": factory})), members)
     return Cohort(
         {"linear": StackedLinear, "mlp": StackedMLP}[experiment.model.kind](members), members
     )

@@ -19,7 +19,7 @@ from study.engine.executors import local_pool
 from study.search import designs, rounds
 from study.search.rounds import Search
 from study.training.outcome import HELD_OUT
-from study.training.stacked.updates import schedule
+from study.training.schedules import schedule
 
 SEEDS = range(100, 120)  # the search's constants were chosen on seeds below 20
 MOST_TRIALS = 160

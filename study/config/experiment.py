@@ -1,6 +1,6 @@
 """An experiment's settings. The defaults written here are the textbook's; see `defaults.py`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -73,6 +73,11 @@ class TrainingSettings(Section):
         return self.optimizer == "exact"
 
     @property
+    def has_l2_in_loss(self) -> bool:
+        """Clipping tells the two forms apart: it shortens a penalty's gradient, not a decay."""
+        return bool(self.clip_norm) and self.form == "penalty" and not self.algorithm.decoupled
+
+    @property
     def algorithm(self) -> Optimizer:
         """Lines of torch that approach an exact solution assume plain gradient descent."""
         if self.exact or self.optimizer in OPTIMIZERS:
@@ -95,6 +100,11 @@ class SearchSettings(Section):
 
     def ranges_of(self, arm: str) -> dict[str, tuple[float, float]]:
         return {**self.ranges, **self.arm_ranges.get(arm, {})}
+
+    def pins(self, name: str, arms: Sequence[str]) -> bool:
+        """Whether the user has fixed this value in all of these arms."""
+        ranges = [self.ranges_of(arm).get(name) for arm in arms]
+        return all(ends is not None and ends[0] == ends[1] for ends in ranges)
 
 
 class ConfirmSettings(Section):

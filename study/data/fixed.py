@@ -41,7 +41,7 @@ class FixedSource(Source):
                 "confirm.scheme: nested cannot use your validation or test rows. Use test_set."
             )
         small = len(own) < (NESTED_BELOW_EXACT if exact else NESTED_BELOW_TRAINED)
-        nests = small and own.all() and experiment.model.factory is None
+        nests = small and own.all() and experiment.model.kind != "custom"
         scheme = experiment.confirm.scheme or ("nested" if nests else "test_set")
         searched, confirmed = self._fold_counts(own, experiment.data.folds, exact)
         return Defaults(

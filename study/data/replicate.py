@@ -37,7 +37,7 @@ def draws(purpose: Purpose, count: int, outer: int | None = None) -> tuple[Draw,
 class Replicate:
     """Its held-out rows are validation rows in a search, and test rows in a confirmation."""
 
-    x: np.ndarray
+    x: np.ndarray  # or `LiveRows`, which only a plain fitter is given
     y: np.ndarray
     x_held: np.ndarray
     y_held: np.ndarray

@@ -30,6 +30,7 @@ class Defaults:
     confirm_replicates: int
     batch_size: int
     needs_float64: bool = False
+    task: str | None = None
 
 
 class Source(ABC):
@@ -52,6 +53,10 @@ class Source(ABC):
     def with_splits(self, design: Design, experiment: ResolvedExperiment) -> Design:
         """The design, with the sizes and the kind of this data's splits."""
         return design
+
+    def why_unsendable(self) -> str:
+        """Empty if workers can have a copy."""
+        return ""
 
     def population(self, experiment: Experiment) -> SyntheticData | None:
         """What the rows are drawn from, where that is known."""

@@ -38,8 +38,10 @@ class Resources:
     code: UserCode = field(default_factory=UserCode)
 
     def replicate(self, experiment: ResolvedExperiment, draw: Draw) -> Replicate:
-        classes, own = len(self.source.labels), self.code.functions
-        task = task_for(experiment.data.task, classes, experiment.model.loss, own.get("model.loss"))
+        labels, own, loss = self.source.labels, self.code.functions, experiment.model.loss
+        are_numbers = not self.source.is_flat and all(type(label) is int for label in labels)
+        numbers = labels if are_numbers else ()
+        task = task_for(experiment.data.task, len(labels), loss, own.get("model.loss"), numbers)
         metric = metric_for(experiment.search.metric, own.get("search.metric"))
         if metric and not task.takes(metric):
             kind = "classification" if metric.for_classes else "regression"
@@ -77,7 +79,6 @@ def _source(experiment: Experiment, supplied: Supplied, factory: Function | None
             raise BadInput("This study draws synthetic data, so it takes no rows.")
         return SyntheticSource()
     # pandas and scikit-learn are slow to import.
-    from study.data.fixed import FixedSource
-    from study.data.supplied import rows_for
+    from study.data.supplied import source_for
 
-    return FixedSource(rows_for(experiment, *parts))
+    return source_for(experiment, parts, factory)

@@ -69,7 +69,7 @@ def execute(
         raise explained from error
     finally:
         lease.release()
-    return _delivered(record, run, options, files / REPORT)
+    return replace(_delivered(record, run, options, files / REPORT), classes=resources.code.classes)
 
 
 def _delivered(record: Record, run: StudyRun, options: Options, report: Path) -> Result:

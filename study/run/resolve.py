@@ -32,6 +32,13 @@ def resolve(experiment: Experiment, resources: Resources) -> ResolvedExperiment:
         },
     }
     resolved = ResolvedExperiment.model_validate(merged(experiment.model_dump(), values))
+    if defaults.task:
+        resolved = changed(resolved, data=changed(resolved.data, task=defaults.task))
+    if resources.code.functions.keys() & {"training.optimizer", "training.schedule"}:
+        from study.training.plain.own_optimizer import behaviour
+
+        like = behaviour(resolved, resources.code)
+        if "training.optimizer" in resources.code.functions and not training.behaves_like:
+            resolved = changed(resolved, training=changed(resolved.training, behaves_like=like))
     first = partial(resources.replicate, resolved, Draw("search"))
-    stacked = model_for(resolved).stacks(training.stacked, first, resources.code)
-    return changed(resolved, training=changed(resolved.training, stacked=stacked))
+    return model_for(resolved).settled(training.stacked, first, resources.code)

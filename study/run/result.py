@@ -2,6 +2,7 @@
 
 import html
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,18 @@ class Result:
     record: Record  # everything that the report is written from
     folder: Path  # holds the report's files
     model_uri: str  # for mlflow.pyfunc.load_model; empty if the model could not be logged
+    classes: tuple[type, ...] = ()  # the user's own, which the logged model holds copies of
+
+    @cached_property
+    def module(self) -> Any:
+        """The winning `torch.nn.Module`, on the CPU and in evaluation mode."""
+        from study.tracking.model_access import load_module
+
+        module = load_module(self.record)
+        own = {(kind.__module__, kind.__name__): kind for kind in self.classes}
+        for layer in module.modules():
+            layer.__class__ = own.get((type(layer).__module__, type(layer).__name__), type(layer))
+        return module
 
     @property
     def run_id(self) -> str:

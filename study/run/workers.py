@@ -13,6 +13,7 @@ from study.engine.executors import Pool, local_pool
 from study.engine.fitters import fitter_for
 from study.engine.memory import available_memory
 from study.engine.resources import Resources
+from study.errors import BadInput
 from study.training.models import model_for
 
 WORKER_BYTES = 2**29  # of the libraries that a worker imports
@@ -42,8 +43,13 @@ def start_workers(
     note: Callable[[str], None],
 ) -> tuple[Pool, Executor]:
     """Who fits, and who writes and draws. Local workers do both."""
+    workers = options.workers or default_workers(experiment, resources)
+    if (workers > 1 or options.scheduler) and (problem := resources.source.why_unsendable()):
+        if options.workers or options.scheduler:
+            raise BadInput(f"{problem} Open its files in __getitem__, or use one local worker.")
+        note(f"{problem} So the study runs in this process alone.")
+        workers = 1
     if options.scheduler is None:
-        workers = options.workers or default_workers(experiment, resources)
         imports = _load_writer, fitter_for(experiment).load
         pool = stack.enter_context(local_pool(workers, resources, imports))
         return pool, pool.executor

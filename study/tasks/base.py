@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -19,9 +19,18 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 
+class Predicted(NamedTuple):
+    """One batch as a flat list of predictions: one for each row, or one for each token."""
+
+    outputs: Tensor  # [output, prediction]
+    y: Tensor  # [prediction]
+    rows: Tensor | None = None  # the row of each prediction, if rows have several
+
+
 @dataclass(frozen=True)
 class Task(ABC):
     classes: int = 0  # 0 if the target is a quantity
+    numbers: tuple[int, ...] = ()  # the user's own for the classes, if they are whole numbers
 
     loss_name: ClassVar[str]  # as the report calls it
     baseline: ClassVar[str | None] = None  # what the report calls the constant prediction
@@ -38,6 +47,18 @@ class Task(ABC):
     @abstractmethod
     def module_loss(self, output: Any, target: Tensor) -> Tensor:
         """The mean loss of what a module returned for one batch."""
+
+    @abstractmethod
+    def predicted(self, output: Any, target: Tensor) -> Predicted | None:
+        """None if the output's meaning is not known."""
+
+    @abstractmethod
+    def loss_line(self, output: str, target: str, width: int) -> str:
+        """`module_loss` as an expression in torch, for a module with `width` outputs."""
+
+    def losses(self, predicted: Predicted) -> Tensor | None:
+        """The loss of each prediction, or None if the loss is no mean of such values."""
+        return None
 
     @property
     def qualities(self) -> tuple[Metric, ...]:
@@ -78,7 +99,14 @@ class BuiltInTask(Task):
         """The best outputs that ignore the features: [output]."""
 
     def module_loss(self, output: Any, target: Tensor) -> Tensor:
-        return self.mean_loss(self.columns(output, len(target)), target.view(1, -1))
+        outputs, y, _ = self.predicted(output, target)
+        return self.mean_loss(outputs, y[None])
+
+    def predicted(self, output: Any, target: Tensor) -> Predicted:
+        return Predicted(self.columns(output, len(target)), target.reshape(-1))
+
+    def losses(self, predicted: Predicted) -> Tensor:
+        return self.mean_loss(predicted.outputs.mT[..., None], predicted.y[:, None, None])
 
     def columns(self, output: Any, rows: int) -> Tensor:
         """What a module returned, as [output, row]."""

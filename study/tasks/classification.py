@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from study.tasks.base import BuiltInTask
+from study.tasks.base import BuiltInTask, Predicted
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -20,6 +20,23 @@ class Classification(BuiltInTask):
     @property
     def curvature(self) -> float:  # type: ignore[override]
         return 0.25 if self.classes == 2 else 0.5
+
+    def predicted(self, output: Any, target: Tensor) -> Predicted:
+        """A module may have outputs for classes that these rows lack."""
+        shape, numbers = list(getattr(output, "shape", [])), self.numbers
+        is_wider = len(shape) == 2 and shape[1] > self.classes and shape[0] == len(target)
+        if is_wider and numbers and numbers[0] >= 0 and numbers[-1] < shape[1]:
+            return Predicted(output.mT, target.new_tensor(numbers)[target.reshape(-1)])
+        return super().predicted(output, target)
+
+    def loss_line(self, output: str, target: str, width: int) -> str:
+        if width == self.classes and self.numbers not in ((), tuple(range(width))):
+            target = f"torch.searchsorted({target}.new_tensor({list(self.numbers)}), {target})"
+        if width == 1:
+            positive = self.numbers[1] if self.numbers else 1
+            pair = f"{output}.reshape(-1), ({target}.reshape(-1) == {positive}).float()"
+            return f"F.binary_cross_entropy_with_logits({pair})"
+        return f"F.cross_entropy({output}, {target})"
 
     def row_losses(self, outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
         if outputs.shape[-2] == 1:

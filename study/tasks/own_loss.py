@@ -6,7 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from study.tasks.base import Task
+from study.errors import BadInput
+from study.tasks.base import Predicted, Task
+from study.tasks.classification import Classification
+from study.tasks.regression import Regression
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -20,9 +23,38 @@ class OwnLoss(Task):
 
     def module_loss(self, output: Any, target: Tensor) -> Tensor:
         assert self.function is not None
-        target = target.clone()  # the function may change it in place
-        if hasattr(output, "numel") and output.numel() == target.numel():
-            # Value for value: (n, 1) against (n,) would broadcast to (n, n).
-            output, target = output.reshape(target.shape), target.to(output.dtype)
-        loss: Tensor = self.function(output, target)
+        loss: Tensor = self.function(*aligned(output, target))
         return loss.mean()
+
+    def predicted(self, output: Any, target: Tensor) -> Predicted | None:
+        """A single score for two classes may be a logit or a probability. Only the loss tells."""
+        if target.numel() != len(target):
+            return None
+        task = (Classification if self.classes else Regression)(self.classes, self.numbers)
+        try:
+            predicted = task.predicted(output, target)
+        except BadInput:
+            return None
+        name = getattr(self.function, "__name__", type(self.function).__name__)
+        is_clear = not self.classes or len(predicted.outputs) > 1 or takes_logits(name)
+        return predicted if is_clear else None
+
+    def loss_line(self, output: str, target: str, width: int) -> str:
+        if width == 1:
+            output, target = f"{output}.reshape({target}.shape)", f"{target}.float()"
+        return f"your_loss({output}, {target}).mean()"
+
+
+def takes_logits(name: str) -> bool:
+    """Whether a loss of this name is one of torch's binary cross-entropies on logits."""
+    return "withlogits" in name.lower().replace("_", "")
+
+
+def aligned(output: Any, target: Tensor) -> tuple[Any, Tensor]:
+    """For a function of the user's, which may change the target in place.
+
+    Equally many values are matched one to one, since (n, 1) against (n,) would broadcast.
+    """
+    if hasattr(output, "numel") and output.numel() == target.numel():
+        return output.reshape(target.shape), target.to(output.dtype, copy=True)
+    return output, target.clone()

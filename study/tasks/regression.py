@@ -17,6 +17,9 @@ class Regression(BuiltInTask):
     baseline = "predicting the mean"
     solvable = rescalable = True
 
+    def loss_line(self, output: str, target: str, width: int) -> str:
+        return f"F.mse_loss({output}.reshape(-1), {target}.reshape(-1)) / 2"
+
     def row_losses(self, outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
         return np.asarray(np.square(outputs[..., 0, :] - y) / 2)
 

@@ -20,6 +20,8 @@ from study.data.tables import encoding
 from study.errors import StudyError
 from study.records import Comparison
 from study.regularizers.base import Setting
+from study.tasks.own_loss import takes_logits
+from study.tasks.tokens import TOKENS
 from study.tracking.client import client_for
 from study.tracking.parent import StudyRun
 from study.tracking.trials import Parent
@@ -30,7 +32,7 @@ from study.training.outcome import Fitted
 class Servable:
     fitted: Fitted
     classes: tuple[Any, ...]  # as the user spelled them
-    shape: tuple[int, ...]  # of one input, where there is no encoder
+    shape: tuple[int, ...] | None  # of one input, where there is no encoder and they are alike
     dtype: str  # of the inputs that a network takes
     raw: bool  # the user's own loss does not say what the outputs mean
     columns: tuple[str, ...] = ()  # all of the table's, in order
@@ -44,13 +46,15 @@ def servable(fitted: Fitted, comparison: Comparison, source: Source) -> Servable
     if table is None:
         assert population is not None
         return Servable(fitted, (), (population.features,), dtype, raw=False)
-    given = np.dtype(float) if fitted.encoder else table.features.dtype
+    is_one_array = fitted.call.get("is_tensor", True) and not fitted.encoder
+    given = table.features.dtype if is_one_array else np.dtype(float)
     loss = experiment.model.loss
-    raw = loss is not None and not (table.classes and "withlogits" in loss.lower().replace("_", ""))
+    raw = loss is not None and not (table.classes and takes_logits(loss))
+    raw |= table.description.task == TOKENS
     return Servable(
         fitted,
         table.labels,
-        table.features.shape[1:],
+        table.features.shape[1:] if getattr(table.features, "is_uniform", True) else None,
         dtype if given.kind == "f" else given.name,
         raw,
         tuple(column.name for column in table.description.columns),
@@ -96,13 +100,18 @@ def write_model(parent: Parent, model_id: str, model: Servable) -> None:
     fitted, client = model.fitted, client_for(parent.uri)
     if fitted.unsaved:
         raise StudyError(fitted.unsaved)
-    inputs = {"columns": fitted.encoder.columns} if fitted.encoder else {"shape": [*model.shape]}
+    inputs = (
+        {"columns": fitted.encoder.columns}
+        if fitted.encoder
+        else {"shape": model.shape and [*model.shape]}
+    )
     with tempfile.TemporaryDirectory() as temporary, warnings.catch_warnings(action="ignore"):
         fit, saved = Path(temporary) / "fit", Path(temporary) / "model"
         fit.mkdir()
         state = {
             "encoder": fitted.encoder and fitted.encoder.to_json(),
             "weights": None if fitted.weights is None else fitted.weights.tolist(),
+            "call": fitted.call,
             "y_shift": fitted.y_shift,
             "y_scale": fitted.y_scale,
             **{key: value for key, value in vars(model).items() if key != "fitted"},

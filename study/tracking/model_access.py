@@ -1,9 +1,12 @@
 """Whether a study's model could be logged, and how to load it from where the store is now."""
 
+import json
+import pickle
 import shutil
 import tempfile
 from concurrent.futures import Executor, Future
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 import mlflow
@@ -12,6 +15,7 @@ from sqlalchemy.exc import OperationalError
 from urllib3.exceptions import HTTPError
 
 from study.errors import StudyError, first_line
+from study.process_state import isolated
 from study.records import Record
 from study.tracking import model
 from study.tracking.client import client_for
@@ -81,3 +85,21 @@ def loadable_uri(record: Record, store: Store) -> str:
     # Beside an old file store in mlruns/, MLflow takes that for its default, and not mlflow.db.
     same_store = not mlflow.get_tracking_uri().startswith("file:")
     return record.model_uri if same_store and mlflow_finds(folder, location) else folder.as_uri()
+
+
+def load_module(record: Record) -> Any:
+    """The logged model's `torch.nn.Module`. A linear model is stored as its weights alone."""
+    if not record.model_uri:
+        raise StudyError(f"This study has no model. {record.model_error}".strip())
+    with isolated(), tempfile.TemporaryDirectory() as folder:
+        uri, server = record.model_files or record.model_uri, record.tracking_uri or None
+        saved = Path(mlflow.artifacts.download_artifacts(uri, dst_path=folder, tracking_uri=server))
+        for network in saved.rglob("network.pkl"):
+            return pickle.loads(network.read_bytes())
+        fit = json.loads(next(saved.rglob("fit.json")).read_text("utf-8"))
+    import torch
+
+    matrix = torch.tensor(fit["weights"], dtype=getattr(torch, fit["dtype"]))
+    layer = torch.nn.Linear(matrix.shape[1] - 1, len(matrix), device="meta")
+    layer.load_state_dict({"weight": matrix[:, :-1], "bias": matrix[:, -1]}, assign=True)
+    return layer.eval()

@@ -81,6 +81,8 @@ class Winner(PythonModel):
             for name, level in self.fit["blank_levels"].items():
                 table[name] = table[name].astype(object).fillna(level)
             return np.asarray(self.encoder.transform(table))
+        if self.fit["shape"] is None:
+            return _array(rows)
         x, shape = _array(rows), tuple(self.fit["shape"])
         if x.shape[1:] not in (shape, (np.prod(shape),)):  # a CSV holds flat rows
             raise ValueError(f"A row needs the shape {shape}, and has {x.shape[1:]}.")
@@ -97,10 +99,44 @@ class Winner(PythonModel):
             parts = inputs.tensor_split(-(-len(inputs) // 1024) or 1)
             return np.concatenate([np.atleast_1d(_first(self.network(p)).numpy()) for p in parts])
 
+    def _outputs_of_several(self, rows: Any) -> np.ndarray:
+        """For a module whose input is a tuple or a mapping of arrays, which is one batch."""
+        import torch
+
+        def tensor(values: Any) -> Any:
+            result = torch.tensor(
+                _array(values.tolist() if isinstance(values, pd.Series) else values)
+            )
+            return (
+                result.to(getattr(torch, self.fit["dtype"]))
+                if result.is_floating_point()
+                else result
+            )
+
+        assert self.network is not None
+        call, form = self.fit["call"], self.fit["call"]["form"]
+        if isinstance(rows, list) and rows and isinstance(rows[0], Mapping):
+            rows = _frame(rows)
+        x: Any
+        if isinstance(rows, Mapping | pd.DataFrame):
+            x = {key: tensor(part) for key, part in rows.items() if key not in call["unwanted"]}
+        else:
+            x = [tensor(part) for part in rows]
+        with torch.no_grad():
+            output = (
+                self.network(**x)
+                if form == "keywords"
+                else self.network(*(x if form == "positional" else [x]))
+            )
+        return np.atleast_1d(_first(output).numpy())
+
     def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> Any:
         """Targets in their own units, or labels; with `probabilities`, a column for each class."""
-        x = self._inputs(model_input)
-        outputs, classes = self._outputs(x), self.fit["classes"]
+        classes = self.fit["classes"]
+        if self.fit["call"].get("is_tensor", True):
+            outputs = self._outputs(x := self._inputs(model_input))
+        else:
+            x = outputs = self._outputs_of_several(model_input)
         # Under the user's own loss, only a score for each class is known to mean a label.
         if self.fit["raw"] and not (classes and outputs.size == len(x) * len(classes)):
             return outputs
@@ -108,6 +144,8 @@ class Winner(PythonModel):
         if not classes:
             return outputs[:, 0] * self.fit["y_scale"] + self.fit["y_shift"]
         logits = outputs if outputs.shape[1] > 1 else np.hstack([0 * outputs, outputs])
+        if logits.shape[1] > len(classes):  # the module knows classes that the rows lacked
+            classes = list(range(logits.shape[1]))
         if params and params.get("probabilities"):
             chances = np.exp(logits - np.logaddexp.reduce(logits, 1, keepdims=True))
             return pd.DataFrame(chances, columns=[str(label) for label in classes])

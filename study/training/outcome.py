@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,6 +16,10 @@ if TYPE_CHECKING:
 
 TRAIN, HELD_OUT, NORM, L1_NORM, NONZEROS = range(5)
 MAX_POINTS = 300
+# A fit has diverged if its training loss ends this many times above where it began.
+DIVERGENCE = 100
+# Given an epoch and each trial's validation score in the first replicate, says which to give up.
+Watch = Callable[[int, np.ndarray], np.ndarray]
 
 
 def error_column(metric: int, part: int) -> int:
@@ -42,6 +46,7 @@ class Fitted:
     y_scale: float = 1.0
     weights: np.ndarray | None = None  # of a linear model: [output, feature], the bias last
     module: bytes | None = None  # of a network fitted on all rows, pickled
+    call: dict[str, Any] = field(default_factory=dict)  # how that module takes its inputs
     unsaved: str = ""  # why it could not be pickled
     selected: list[str] = field(default_factory=list)  # the features with a non-zero weight
     quality: dict[str, float] = field(default_factory=dict)

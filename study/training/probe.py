@@ -1,98 +1,181 @@
-"""Tries the user's model on one batch before the study starts."""
+"""Tries the user's module on a few batches before the study starts."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 
+import numpy as np
 import torch
+from torch import Tensor, nn
 
-from study.config.resolved import ResolvedExperiment
+from study.config.experiment import changed
+from study.config.resolved import ResolvedExperiment, ResolvedTraining
 from study.data.replicate import Replicate
 from study.errors import BadInput
-from study.regularizers import CONTROL, REGULARIZERS
+from study.regularizers.base import Regularizer, Setting
+from study.training.decay_mask import decayed, penalized
 from study.training.geometry import Weights
-from study.training.stacked.custom import StackedModule, build
-from study.training.stacked.loop import Cohort
+from study.training.plain import building, loop
+from study.training.plain.history import History
+from study.training.plain.scorer import Scorer
+from study.training.stacked import loop as stacked_loop
+from study.training.stacked.custom import StackedModule
 from study.training.stacked.members import Members
 from study.training.torch_state import repeatable
 from study.usercode.code import UserCode
 from study.usercode.export import try_export
+from study.usercode.failures import refused
+from study.usercode.randomness import Randomness
 
 # Stacking saves Python's overhead on each step. Past this much arithmetic a step (parameters ×
 # batch rows), or this many input values a batch, that overhead no longer matters.
 STACK_BELOW_WORK, STACK_BELOW_INPUTS = 2**21, 2**15
+_FAILED = "The model failed on its first batch"
+_SEED = 1
 
 
-def _check_fresh(code: UserCode, replicate: Replicate) -> None:
-    """What two modules share would carry one trial's training into the next."""
-    modules = [build(code.functions["model.factory"], replicate) for _ in range(2)]
-    first, second = ({*map(id, m.parameters()), *map(id, m.buffers())} for m in modules)
-    if first & second:
+def _first_batches(whole: Replicate, count: int, batch_size: int) -> Replicate:
+    x, y = whole.x[: count * batch_size], whole.y[: count * batch_size]
+    return replace(whole, x=x, y=y, x_held=x, y_held=y, blocks=None)
+
+
+def _was_loaded(tensor: Tensor) -> bool:
+    """As opposed to a start of zeros, ones or an identity matrix."""
+    sample = tensor.flatten()[-1024:]
+    return tensor.is_floating_point() and 4 * len(sample.unique()) > len(sample) > 4
+
+
+def with_start(
+    experiment: ResolvedExperiment, replicate: Replicate, code: UserCode
+) -> ResolvedExperiment:
+    """Finds pretrained weights: they are most of the module, and the same from any seed."""
+    device, model = experiment.training.device, experiment.model
+    with repeatable(experiment.training), refused("The model factory failed"):
+        first = building.template(experiment, replicate, code, {})
+        with Randomness(code.functions).seeded(_SEED, device):
+            second = building.build(experiment, replicate, code, {})
+            seeds_itself = torch.initial_seed() != _SEED
+    if {*map(id, (*first.parameters(), *first.buffers()))} & {
+        *map(id, (*second.parameters(), *second.buffers()))
+    }:
         raise BadInput(
             "The model factory must build a new module each time, but its modules share "
             "parameters. Wrap a part that exists already in copy.deepcopy()."
         )
+    again = dict((*second.named_parameters(), *second.named_buffers()))
+    own = dict((*first.named_parameters(), *first.named_buffers()))
+    new = tuple(name for name in own if not torch.equal(own[name], again[name]))
+    sizes = {name: parameter.numel() for name, parameter in first.named_parameters()}
+    loaded = sum(sizes[name] for name in sizes.keys() - new if _was_loaded(own[name]))
+    pretrained = model.pretrained
+    if pretrained is None:
+        pretrained = not seeds_itself and 2 * loaded > sum(sizes.values())
+    if not pretrained:
+        building.forget_template(code)
+    model = changed(model, pretrained=pretrained, new_parameters=new if pretrained else ())
+    return changed(experiment, model=model)
 
 
-@contextmanager
-def _stepped(
-    experiment: ResolvedExperiment, whole: Replicate, code: UserCode, trials: int
-) -> Iterator[tuple[StackedModule, int]]:
-    """The model after it has trained and been scored on one batch, and that batch's size."""
-    batch = experiment.training.batch_size
-    x, y = whole.x[: max(batch, 2)], whole.y[: max(batch, 2)]
-    regularizer = REGULARIZERS["dropout" if "dropout" in experiment.arms else CONTROL]
-    replicate = replace(whole, x=x, y=y, x_held=x, y_held=y)
-    members = Members(experiment, regularizer, [regularizer.neutral] * trials, [replicate])
-    with repeatable(experiment.training):
-        _check_fresh(code, replicate)
-        model = StackedModule(members, code)
-        cohort = Cohort(model, members)
-        inputs, targets = cohort.train_rows.x, cohort.train_rows.y
-        model.gradients(inputs[:, :batch], targets[:, :batch])
-        once = model.losses(inputs, targets)
-        twice = model.losses(torch.cat([inputs] * 2, 1), torch.cat([targets] * 2, 1))
-        if once.any() and torch.allclose(twice, 2 * once, rtol=1e-3, atol=0):
-            raise BadInput("model.loss sums over rows. It must return their mean, or one each.")
-        yield model, x.size
-
-
-def starting_weights(
-    experiment: ResolvedExperiment, replicate: Replicate, code: UserCode
-) -> Weights:
-    try:
-        with _stepped(experiment, replicate, code, 1) as (model, _):
-            weights = model.weights()
-            parameters = sum(p.value.numel() for p in model.parameters)
-            _, unsaved = try_export(model.module(), torch.as_tensor(replicate.x[:2]).float())
-    except BadInput:
-        raise
-    except Exception as error:
-        raise BadInput(f"The model failed on its first batch: {error!r}") from error
-    if not weights.numel():
-        raise BadInput("No parameter of the model is regularized. Name some in model.decay_mask.")
-    return Weights(
-        parameters, weights.numel(), float(weights.norm()), float(weights.abs().sum()), unsaved
-    )
+def starting_weights(experiment: ResolvedExperiment, whole: Replicate, code: UserCode) -> Weights:
+    """Takes one step with everything that the arms add, and tries to save the module."""
+    replicate = _first_batches(whole, 1, max(experiment.training.batch_size, 2))
+    arms = [experiment.regularizer(name, code.functions) for name in experiment.arms]
+    arms = [arm for arm in arms if arm.dropout or arm.penalty] or arms[:1]
+    with (
+        repeatable(experiment.training),
+        Randomness(code.functions).seeded(_SEED, experiment.training.device),
+        refused(_FAILED),
+        building.started(experiment, replicate, code, {}) as module,
+    ):
+        if not (weights := penalized(module, experiment)):
+            raise BadInput(
+                "No parameter of the model is regularized. Name some in model.decay_mask."
+            )
+        sizes = Weights(
+            sum(module.get_parameter(name).numel() for name in decayed(module, experiment)),
+            sum(weight.numel() for weight in weights),
+            nn.utils.get_total_norm(weights).item(),
+            nn.utils.get_total_norm(weights, 1).item(),
+        )
+        scorer = Scorer(experiment, replicate, in_full=False)
+        for arm in arms:
+            setting = {name: min(value, 1e9) or 1e-9 for name, value in arm.neutral.items()}
+            loop.train(module, code, arm, setting | {"lr": 1e-6}, History(scorer, last=1))
+        forward = scorer.forward(module)
+        _, unsaved = try_export(module, forward.call.arguments(forward.example))
+    return replace(sizes, unsaved=unsaved)
 
 
 def stacks(
-    experiment: ResolvedExperiment, asked: bool | None, replicate: Replicate, code: UserCode
+    experiment: ResolvedExperiment, asked: bool | None, whole: Replicate, code: UserCode
 ) -> bool:
     """Whether to train through torch.func. It follows from the model, never from a timing."""
-    training = experiment.training
-    parameters = starting_weights(experiment, replicate, code).parameters
-    if asked is False:
-        return False
-    try:
-        with _stepped(experiment, replicate, code, 2) as (_, inputs):
-            pass
-    except (RuntimeError, ValueError, TypeError, AssertionError) as error:
-        if asked:
-            raise BadInput(
-                f"training.stacked is true, but torch.func refuses the model: {error}"
-            ) from None
-        return False
+    training, parameters = experiment.training, starting_weights(experiment, whole, code).parameters
+    inputs = whole.x[: training.batch_size].size
     small = parameters * training.batch_size < STACK_BELOW_WORK and inputs < STACK_BELOW_INPUTS
     # A pruned member of a stack trains on with the others, so pruning pays only one at a time.
-    return bool(asked or ((small or training.device != "cpu") and not experiment.search.prune))
+    pays = (small or training.device != "cpu") and not experiment.search.prune
+    if not (asked or (asked is None and pays and experiment.can_stack)):
+        return False
+    if not isinstance(whole.x, np.ndarray):
+        objection = "the Dataset is read live"
+    elif experiment.model.pretrained and not asked:
+        objection = "its weights would be loaded again for each stack"
+    else:
+        objection = _objection(experiment, whole, code)
+    if objection and asked:
+        raise BadInput(f"training.stacked is true, but the model cannot be stacked: {objection}.")
+    return not objection
+
+
+def _objection(experiment: ResolvedExperiment, whole: Replicate, code: UserCode) -> str:
+    """Trains two trials for three steps, stacked and alone. Empty if both ways agree.
+
+    It uses plain SGD, since Adam turns a rounding error in a tiny gradient into a whole step.
+    """
+    own = experiment.training.model_dump(include={"batch_size", "dtype", "device", "threads"})
+    trial = changed(experiment, training=ResolvedTraining(epochs=1, **own), regularizers={})
+    replicate = _first_batches(whole, 3, trial.training.batch_size)
+    has_dropout = any(experiment.regularizer(name).dropout for name in experiment.arms)
+    regularizer = trial.regularizer("l2+dropout" if has_dropout else "l2")
+    settings = [{"lr": 0.01, "lambda": 0.5, "rate": 0.2}, {"lr": 0.003, "lambda": 0.0, "rate": 0.0}]
+    randomness = Randomness(code.functions)
+    with repeatable(trial.training):
+        try:
+            with randomness.seeded(_SEED, trial.training.device):
+                members = Members(trial, regularizer, settings, [replicate])
+                model = StackedModule(members, building.build(experiment, replicate, code, {}))
+                start = {name: tensor.clone() for name, tensor in model.member(0).items()}
+                cohort = stacked_loop.Cohort(model, members)
+                curves = stacked_loop.train(cohort, [1], np.ones(2, int), None).numpy(force=True)
+        except Exception as error:  # torch.func, or the module, may object in any way
+            return f"torch.func refuses it ({error})"
+        for at, setting in enumerate(settings):
+            with randomness.seeded(_SEED, trial.training.device):
+                module = building.build(experiment, replicate, code, {})
+                columns = _trained_alone(trial, replicate, module, regularizer, setting)
+            alone = dict((*module.named_parameters(), *module.named_buffers()))
+            same = all(_moved_alike(start[n], t, alone[n]) for n, t in model.member(at).items())
+            if not (same and np.allclose(curves[0, at, 0, :3], columns[:3], rtol=1e-3)):
+                return "in a trial run, it came out differently stacked and alone"
+    return ""
+
+
+def _trained_alone(
+    experiment: ResolvedExperiment,
+    replicate: Replicate,
+    module: nn.Module,
+    regularizer: Regularizer,
+    setting: Setting,
+) -> list[float]:
+    history = History(Scorer(experiment, replicate, in_full=False), last=1)
+    loop.train(module, UserCode(), regularizer, setting, history)
+    return history.finish(module)[1].columns
+
+
+def _moved_alike(start: Tensor, stacked: Tensor, alone: Tensor) -> bool:
+    if not start.shape == stacked.shape == alone.shape:
+        return False
+    start, stacked, alone = (tensor.cpu().double() for tensor in (start, stacked, alone))
+    if torch.equal(stacked, alone):  # also where a mask holds infinities
+        return True
+    room = 1e-2 * (alone - start).norm() + 1e-6 * (start.norm() + 1)
+    return bool((stacked - alone).norm() <= room)

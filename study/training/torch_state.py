@@ -40,5 +40,6 @@ def repeatable(training: TrainingSettings) -> Iterator[None]:
 
 
 def check_device(device: str) -> None:
-    if (torch.device(device).index or 0) >= torch.cuda.device_count():
+    place = torch.device(device)
+    if (place.index or 0) >= getattr(torch, place.type).device_count():
         raise BadInput(f"training.device is {device}, but torch finds no such GPU here.")

@@ -1,6 +1,7 @@
 """The functions that the user gave a study."""
 
 import pickle
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,6 +10,8 @@ from typing import Any
 from study.digests import digest
 from study.usercode.fingerprint import fingerprint
 from study.usercode.fingerprint_v0_1 import fingerprint_v0_1
+from study.usercode.packages import home, is_users
+from study.usercode.reach import held_by
 
 Function = Callable[..., Any]
 
@@ -30,6 +33,13 @@ class UserCode:
     @cached_property
     def digest(self) -> str | None:
         return digest(fingerprint(sorted(self.functions.items()))) if self.functions else None
+
+    @property
+    def classes(self) -> tuple[type, ...]:
+        """Those of the user's own that the functions use, and that no other shares a name with."""
+        own = [each for each in held_by(self.functions) if isinstance(each, type)]
+        names = Counter(each.__name__ for each in own)
+        return tuple(each for each in own if names[each.__name__] == 1 and is_users(home(each)))
 
     def matches(self, stored: str | None) -> bool:
         """Whether this is the code of a stored study, which may be from regstudy 0.1.0."""

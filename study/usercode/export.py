@@ -1,6 +1,6 @@
 """Pickles a trained network for the store, without the rows that its code happens to name."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterator, Sized
 from contextlib import ExitStack, contextmanager, suppress
 from copy import deepcopy
 from functools import partial
@@ -12,24 +12,24 @@ from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
 from study.errors import StudyError
+from study.usercode.batches import Arguments, called, logits, mapped
 from study.usercode.packages import is_users
 from study.usercode.portable import portable
 from study.usercode.reach import functions_behind, global_names, names
 
-Batch = Tensor | Sequence[Any] | Mapping[str, Any]
 Setter = Callable[[Any], None]
 
 
-def exported(module: nn.Module, x: Batch) -> bytes:
+def exported(module: nn.Module, x: Arguments) -> bytes:
     """The module in evaluation mode, pickled so that it loads on a CPU without the user's files.
 
-    The module and the batch `x` may be on any device. The module and torch's random state are
+    The module and its arguments `x` may be on any device. The module and torch's random state are
     left as they were. Raises StudyError, with the cause, if the module cannot be saved.
     """
     try:
         if any(map(is_lazy, module.parameters())):  # its first call cannot be undone
             module = deepcopy(module)
-        with _preserved(module), torch.no_grad(), _without_rows(module.eval(), x):
+        with preserved(module), torch.no_grad(), _without_rows(module.eval(), x):
             # A layer may keep its last input, so the last input is made up.
             try:
                 _outputs(module, x, torch.zeros_like)
@@ -40,7 +40,7 @@ def exported(module: nn.Module, x: Batch) -> bytes:
         raise StudyError(f"The model cannot be saved: {type(error).__name__}: {error}") from error
 
 
-def try_export(module: nn.Module, x: Batch) -> tuple[bytes | None, str]:
+def try_export(module: nn.Module, x: Arguments) -> tuple[bytes | None, str]:
     """The exported module, or else the reason why there is none."""
     try:
         return exported(module, x), ""
@@ -48,28 +48,18 @@ def try_export(module: nn.Module, x: Batch) -> tuple[bytes | None, str]:
         return None, str(error)
 
 
-def _mapped(change: Callable[[Tensor], Tensor], x: Any) -> Any:
-    if isinstance(x, Mapping):
-        return {name: _mapped(change, part) for name, part in x.items()}
-    if isinstance(x, tuple | list):
-        return [_mapped(change, part) for part in x]
-    return change(x) if isinstance(x, Tensor) else x
-
-
-def _outputs(module: nn.Module, x: Batch, copy: Callable[[Tensor], Tensor] = torch.clone) -> Any:
+def _outputs(
+    module: nn.Module, x: Arguments, copy: Callable[[Tensor], Tensor] = torch.clone
+) -> Any:
     """For a copy of the batch, and always from the same random state."""
-    x = _mapped(copy, x)
+    x = mapped(lambda part: copy(part) if isinstance(part, Tensor) else part, x)
     devices = {p.device for p in module.parameters() if p.device.type != "cpu"}
     with torch.random.fork_rng(devices, device_type=next((d.type for d in devices), "cpu")):
-        if isinstance(x, Mapping):
-            output = module(**x)
-        else:
-            output = module(x) if isinstance(x, Tensor) else module(*x)
-    return getattr(output, "logits", output)
+        return logits(called(module, x))
 
 
 @contextmanager
-def _preserved(module: nn.Module) -> Iterator[None]:
+def preserved(module: nn.Module) -> Iterator[None]:
     """Undoes what calls do to a module's mode, attributes, parameters and buffers.
 
     A deep copy would not do, since its hooks and lambdas would still act on the original.
@@ -92,7 +82,7 @@ def _preserved(module: nn.Module) -> Iterator[None]:
 
 
 @contextmanager
-def _without_rows(module: nn.Module, x: Batch) -> Iterator[None]:
+def _without_rows(module: nn.Module, x: Arguments) -> Iterator[None]:
     """A class that says `nn.Linear(X.shape[1], 1)` would take all of X along. So in this block
     each such variable is hollow, unless the outputs for the batch `x` need its content."""
     expected = _outputs(module, x)

@@ -5,6 +5,7 @@ from types import ModuleType
 from typing import Any
 
 import cloudpickle
+import numpy as np
 from torch import nn
 from torch.nn.utils import parametrize
 
@@ -55,5 +56,27 @@ def _reduce_parametrized(layer: Any) -> tuple[Any, ...]:
     return object.__new__, (kind,), plain.__getstate__(layer)
 
 
+def mapped_file(array: np.ndarray) -> np.memmap | None:
+    """The file's whole mapping, if the array is a view of one that holds no private changes."""
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return array if isinstance(array, np.memmap) and array.filename and array.mode != "c" else None
+
+
+def _view(file: str, *layout: Any) -> np.ndarray:
+    shape, dtype, offset, strides = layout
+    return np.ndarray(shape, dtype, np.memmap(file, np.uint8, "c"), offset, strides)
+
+
+class _ForWorkers(Pickler):
+    """An array that maps a file goes as that file's name, since it may be larger than memory."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, np.ndarray) and (whole := mapped_file(value)) is not None:
+            offset = value.ctypes.data - whole.ctypes.data + whole.offset
+            return _view, (str(whole.filename), value.shape, value.dtype, offset, value.strides)
+        return super().reducer_override(value)
+
+
 def pickled(value: Any) -> bytes:
-    return Pickler().dumps(value)
+    return _ForWorkers().dumps(value)

@@ -13,6 +13,7 @@ from study.usercode.packages import home, is_users
 
 # Where a torch module keeps its tensors and layers.
 _MODULE_CONTENT = ("_parameters", "_buffers", "_modules")
+_MOST_ITEMS = 200
 
 
 def is_array(value: Any) -> bool:
@@ -107,6 +108,16 @@ def reached(value: Any, parts: Callable[[Any], list[Any]] = _parts) -> Iterator[
             seen[id(value)] = value
             yield value
             pending += reversed(parts(value))
+
+
+def held_by(value: Any) -> Iterator[Any]:
+    """Like `reached`, but it does not open long lists, such as the items of a Dataset."""
+
+    def parts(each: Any) -> list[Any]:
+        is_long = isinstance(each, list | tuple | Mapping) and len(each) > _MOST_ITEMS
+        return [] if is_long else _parts(each)
+
+    return reached(value, parts)
 
 
 def functions_behind(value: Any) -> list[FunctionType]:

@@ -1,13 +1,20 @@
 """The lines to paste run, and mean the λ that the study found."""
 
+import pickle
+
 import numpy as np
 import pytest
 import torch
+from torch import nn
 
+from study import seeds
 from study.config.experiment import changed
+from study.data.replicate import Draw
 from study.engine.fitters import lines
 from study.regularizers import REGULARIZERS
 from study.solvers.exact import Problem
+from tests.data.test_datasets import FORMS, loader_of
+from tests.fits import Bench, rows
 
 ROWS = 40
 RANDOM = np.random.default_rng(0)
@@ -37,8 +44,8 @@ def won(miniature):
     return comparison
 
 
-def torch_lines(won, arm):
-    return lines.torch_lines(won.experiment, REGULARIZERS[arm], won.arms[arm].score.params)
+def penalty_terms(arm, params):
+    return lines.penalty_terms(REGULARIZERS[arm], params)
 
 
 def sklearn_lines(won, arm):
@@ -78,50 +85,101 @@ def test_scikit_learn_finds_the_same_fit(won, arm, classes):
     assert np.atleast_2d(estimator.fit(X, y).coef_) == pytest.approx(weights, abs=1e-3)
 
 
-@pytest.mark.parametrize(
-    ("arm", "training"),
-    [
-        *((arm, {}) for arm in PENALTIES),
-        ("elastic_net", {"momentum": 0.5}),
-        ("l2", {"optimizer": "adam", "betas": (0.5, 0.999)}),
-        ("l2", {"optimizer": "exact"}),
-        ("l2", {"clip_norm": 100}),
-    ],
-)
-def test_torch_converges_to_the_same_fit(won, arm, training):
-    lines = torch_lines(won(arm, PENALTIES[arm] | {"lr": 0.3}, **training), arm)
-    weights, bias = trained(lines, steps=100)
-    exact, intercept = Problem(X, Y).solve(arm, [PENALTIES[arm]])
-    assert weights.numpy() == pytest.approx(exact[0, 0], abs=1e-4)
-    assert bias == pytest.approx(intercept.item(), abs=1e-4)
+@pytest.mark.parametrize("arm", PENALTIES)
+def test_an_exact_arms_terms_lead_torch_to_the_same_fit(arm):
+    weights, _ = trained(penalty_terms(arm, PENALTIES[arm]), steps=100)
+    exact = Problem(X, Y).solve(arm, [PENALTIES[arm]])[0][0, 0]
+    l1, _ = REGULARIZERS[arm].coefficients(PENALTIES[arm])
+    # With an L1 term in the loss, a weight circles its zero.
+    assert weights.numpy() == pytest.approx(exact, abs=1e-4 + 0.3 * 2 * l1)
 
 
-def test_an_l1_term_in_the_loss_has_the_lassos_minimum(won):
-    weights, _ = trained(torch_lines(won("l1", {"lambda": 0.02}, optimizer="exact"), "l1"), 100)
-    exact = Problem(X, Y).solve("l1", [{"lambda": 0.02}])[0][0, 0]
-    assert weights.numpy() == pytest.approx(exact, abs=0.3 * 2 * 0.02)  # it circles a zero
+def pasted(bench, arm, setting, factory, loader, **names):
+    """The model after the report's lines have run, and the study's own."""
+    bench.replicate = bench.resources.replicate(bench.experiment, Draw("final"))
+    scored = bench.fit(arm, setting, draw=Draw("confirm"), wanted="scores").fitted[0, 0]
+    design = bench.plan.design.model_copy(update={"structure": scored.structure})
+    code = bench.plan.arms[arm].fitter.torch_lines(
+        design, bench.experiment.regularizer(arm), setting
+    )
+    own = bench.fit(arm, setting, draw=Draw("final"), wanted="model").fitted[0, 0].module
+    exec(code, scope := {"model": bench.seeded(factory), "loader": loader, **names})
+    return scope["model"], pickle.loads(own)
 
 
-@pytest.mark.parametrize(
-    ("arm", "params"),
-    [("l0", {"k": 2}), ("l2_ball", {"radius": 0.5}), ("l1_ball", {"radius": 0.5})],
-)
-def test_a_constraint_is_the_studys_projection(won, arm, params):
-    free, _ = trained(torch_lines(won("none", {"lr": 0.3}), "none"), steps=1)
-    kept, _ = trained(torch_lines(won(arm, params | {"lr": 0.3}), arm), steps=1)
-    strengths = {key: torch.tensor([value]) for key, value in params.items()}
-    assert not torch.allclose(kept, free)
-    assert torch.allclose(kept, REGULARIZERS[arm].project(free, strengths))
+class InOrder:
+    """Stands in for a DataLoader, with the batches of the study's final fit."""
+
+    def __init__(self, bench, batch_of):
+        bench.replicate = bench.resources.replicate(bench.experiment, Draw("final"))
+        self.epochs, self.batch_of = bench.epochs(), batch_of
+        self.count = len(self.epochs[0])
+
+    def __len__(self):
+        return self.count
+
+    def __iter__(self):
+        return map(self.batch_of, self.epochs.pop(0))
 
 
-def test_adamw_decays_only_what_the_study_decayed(won):
-    def decays(arm, params):
-        scope = {"torch": torch, "model": torch.nn.Linear(4, 1)}
-        comparison = won(arm, params | {"lr": 0.01}, optimizer="adamw")
-        assert sklearn_lines(comparison, arm) is None
-        exec(torch_lines(comparison, arm), scope)
-        assert isinstance(scope["optimizer"], torch.optim.AdamW)
-        return [group["weight_decay"] for group in scope["optimizer"].param_groups]
+def assert_same(first, second):
+    torch.testing.assert_close(first.state_dict(), second.state_dict(), rtol=0, atol=1e-7)
 
-    assert decays("l2", {"lambda": 0.5}) == [0.5, 0]
-    assert decays("dropout", {"rate": 0.2}) == decays("early_stopping", {"stop_epoch": 7}) == [0]
+
+def network():
+    return nn.Sequential(nn.Linear(5, 6), nn.LayerNorm(6), nn.Tanh(), nn.Linear(6, 3))
+
+
+TRAININGS = [
+    {"optimizer": "sgd", "momentum": 0.5, "clip_norm": 0.3, "warmup_epochs": 1},
+    {"optimizer": "adam", "betas": (0.5, 0.9), "schedule": "cosine", "decay_bias": True},
+    {"optimizer": "adamw", "clip_norm": 0.3, "schedule": "cosine", "warmup_epochs": 0.5},
+]
+
+
+@pytest.mark.parametrize("training", TRAININGS)
+@pytest.mark.parametrize("arm", REGULARIZERS)
+def test_the_lines_of_every_arm_repeat_the_studys_fit(arm, training, monkeypatch):
+    x, y = rows()
+    model = {"factory": network, "decay_mask": {"1.weight": True}}
+    bench = Bench(training | {"stacked": False}, data=(x, y), model=model, arms=["l2", arm])
+    space = bench.plan.arms[arm].space
+    setting = {name: _middle(axis) for name, axis in space.items()} | {"lr": 0.05}
+    loader = InOrder(bench, lambda batch: (x[batch], y[batch]))
+    noise = seeds.stream(bench.replicate.seed, "dropout")
+
+    def with_the_studys_noise(x, rate, training):
+        return x * torch.from_numpy(noise.random(x.shape, np.float32) >= rate) / (1 - rate)
+
+    monkeypatch.setattr(nn.functional, "dropout", with_the_studys_noise)
+    assert_same(*pasted(bench, arm, setting, network, loader))
+
+
+def _middle(axis):
+    middle = (axis.low * axis.high) ** 0.5
+    return round(middle) if axis.step == 1 else float(f"{middle:.2g}")
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_the_lines_take_the_users_batches_and_functions(form):
+    def penalty(module):
+        return module.head.weight.abs().sum()
+
+    def schedule(optimizer, steps):
+        return torch.optim.lr_scheduler.LinearLR(optimizer, total_iters=steps)
+
+    data, training = loader_of(form), {"optimizer": torch.optim.RMSprop, "schedule": schedule}
+    own = {"head": {"range": [0.01, 1], "penalty": penalty}}
+    bench = Bench(training, data=data, model=FORMS[form][0], regularizers=own, arms="l1+head")
+    loader = InOrder(bench, lambda batch: data.collate_fn([data.dataset[at] for at in batch]))
+    names = {
+        "your_optimizer": torch.optim.RMSprop,
+        "your_schedule": schedule,
+        "head_penalty": penalty,
+    }
+    setting = {"lambda": 0.01, "head": 0.1, "lr": 0.01}
+    assert_same(*pasted(bench, "l1+head", setting, FORMS[form][0], loader, **names))
+
+
+def test_adamw_has_no_equivalent_in_scikit_learn(won):
+    assert sklearn_lines(won("l2", {"lambda": 0.5, "lr": 0.01}, optimizer="adamw"), "l2") is None

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from study.config.experiment import TrainingSettings
 from study.training.outcome import checkpoints
-from study.training.stacked.updates import schedule
+from study.training.schedules import schedule
 from tests.cohorts import as_module, cohort, flat, plain_loop, replicate, trained
 
 SETTINGS = [{"lambda": 0.0, "lr": 0.02}, {"lambda": 0.7, "lr": 0.05}, {"lambda": 3.0, "lr": 0.01}]

@@ -12,6 +12,7 @@ from typing import ClassVar
 from study.config.resolved import ResolvedExperiment
 from study.engine.requests import Request, Size, even_chunks
 from study.engine.resources import Resources
+from study.records import Design
 from study.regularizers.base import Ends, Regularizer, Setting
 from study.training.geometry import Geometry
 from study.training.outcome import Outcome
@@ -66,7 +67,7 @@ class Fitter(ABC):
         """The most trials and replicates that one cohort holds."""
 
     @abstractmethod
-    def torch_lines(self, regularizer: Regularizer, setting: Setting) -> str:
+    def torch_lines(self, design: Design, regularizer: Regularizer, setting: Setting) -> str:
         """Code that repeats the fit."""
 
     def cut(self, request: Request) -> list[list[Request]]:
@@ -85,5 +86,5 @@ class Fitter(ABC):
 def filled(members: int, size: Size, trials: int, room: int = 1) -> tuple[int, int]:
     """A cohort of at most `members`: trials first, then as many replicates as fit beside them."""
     trials = min(trials, members)
-    by_data = max(1, room * COHORT_CELLS // size.cells)
+    by_data = max(1, room * COHORT_CELLS // max(size.cells, 1))
     return trials, min(members // trials, by_data, COHORT_REPLICATES)

@@ -6,17 +6,20 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from study import seeds
 from study.data.replicate import Replicate
+from study.engine.fitters import one_by_one
 from study.engine.fitters.details import Predictions, details, errors_of
 from study.engine.fitters.gradient import Stacking
 from study.engine.requests import Request, even_chunks
 from study.engine.resources import Resources
 from study.training.models import model_for
-from study.training.outcome import L1_NORM, NORM, Outcome, checkpoints, joined
-from study.training.stacked.loop import DIVERGENCE, Cohort, Watch, train
+from study.training.outcome import DIVERGENCE, L1_NORM, NORM, Outcome, Watch, checkpoints, joined
+from study.training.stacked.loop import Cohort, train
 from study.training.stacked.members import Members
 from study.training.torch_state import repeatable
-from study.usercode.export import try_export
+from study.usercode.export import exported
+from study.usercode.randomness import Randomness
 
 
 def train_all(resources: Resources, requests: Sequence[Request]) -> list[Outcome]:
@@ -29,20 +32,24 @@ def train_all(resources: Resources, requests: Sequence[Request]) -> list[Outcome
 
 def _trained(request: Request, replicates: Sequence[Replicate], resources: Resources) -> Outcome:
     experiment, regularizer = request.experiment, request.experiment.regularizer(request.arm)
+    if len(request.settings) == 1 and not model_for(experiment).built_in:
+        return one_by_one.trained(request, replicates, resources)
     trials, epochs = len(request.settings), experiment.training.epochs
     watch: Watch | None = request.pruner(trials) if request.pruner else None
     groups = _stackable(replicates, Stacking(experiment).cohort_shape(request.size, trials)[1])
     pruned_at, parts = np.zeros(trials, int), []
     for group in groups:
         members = Members(experiment, regularizer, request.settings, [replicates[i] for i in group])
-        cohort = Cohort(model_for(experiment).stacked(members, resources.code), members)
-        ceiling = DIVERGENCE * cohort.measure()[..., :NORM].abs().amax(-1).numpy(force=True)
         planned = np.full(trials, epochs)
         if regularizer.last_epoch is not None:
             stops = regularizer.last_epoch(members.columns)[:, 0].clamp(max=epochs)
             planned = stops.long().numpy(force=True)
         last = np.where(pruned_at > 0, pruned_at, planned)
-        curves = train(cohort, checkpoints(epochs), last, watch)
+        seed = seeds.derived(members.replicates[0].seed, "start")  # for the user's module
+        with Randomness(resources.code.functions).seeded(seed, experiment.training.device):
+            cohort = Cohort(model_for(experiment).stacked(members, resources.code), members)
+            ceiling = DIVERGENCE * cohort.measure()[..., :NORM].abs().amax(-1).numpy(force=True)
+            curves = train(cohort, checkpoints(epochs), last, watch)
         pruned_at, watch = np.where(last < planned, last, 0), None
         parts.append(_outcome(resources, request, cohort, curves, ceiling, pruned_at))
     return joined(parts, 1).take(np.argsort(np.concatenate(groups)))
@@ -69,8 +76,8 @@ def _fitted(resources: Resources, request: Request, cohort: Cohort) -> np.ndarra
         loss=lambda part, rows: cohort.loss(parts[part].take(rows)).numpy(force=True),
     )
     fitted = details(resources, request, cohort.members.replicates, predictions)
-    if request.draws[0].purpose == "final" and (module := model.module()) is not None:
-        fitted[0, 0].module, fitted[0, 0].unsaved = try_export(module, cohort.held_rows.x[0])
+    if request.draws[0].purpose == "final" and matrices is None:
+        fitted[0, 0].module = exported(model.module(), (cohort.held_rows.x[0],))
     return fitted
 
 

@@ -3,6 +3,7 @@
 from study.engine.fitters import lines
 from study.engine.fitters.base import COHORT_PARAMETERS, Fit, Fitter, filled
 from study.engine.requests import Size
+from study.records import Design
 from study.regularizers.base import Regularizer, Setting
 from study.training.geometry import Geometry
 
@@ -28,5 +29,5 @@ class Exact(Fitter):
         trials, replicates = filled(max(COHORT_PARAMETERS // size.parameters, 64), size, trials)
         return trials, replicates if self.experiment.confirm.scheme == "fresh" else 1
 
-    def torch_lines(self, regularizer: Regularizer, setting: Setting) -> str:
-        return lines.torch_lines(self.experiment, regularizer, setting)
+    def torch_lines(self, design: Design, regularizer: Regularizer, setting: Setting) -> str:
+        return lines.penalty_terms(regularizer, setting)

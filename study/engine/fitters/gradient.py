@@ -1,8 +1,9 @@
-"""Trains by gradient steps, many models at once."""
+"""The fitters that train by gradient steps: one module at a time, or many at once."""
 
 from study.engine.fitters import lines
 from study.engine.fitters.base import COHORT_PARAMETERS, Fit, Fitter, filled
 from study.engine.requests import Size
+from study.records import Design
 from study.regularizers.base import Ends, Regularizer, Setting
 from study.training.geometry import Geometry
 from study.training.models import model_for
@@ -11,12 +12,14 @@ from study.training.outcome import checkpoints
 GPU_FACTOR = 64
 
 
-class Stacking(Fitter):
-    copies = 14
+class Plain(Fitter):
+    """Trains a module as it is, with an optimizer of `torch.optim`."""
+
+    copies = 8
 
     @staticmethod
     def load() -> Fit:
-        from study.engine.fitters.cohorts import train_all
+        from study.engine.fitters.one_by_one import train_all
 
         return train_all
 
@@ -41,12 +44,39 @@ class Stacking(Fitter):
         return model_for(self.experiment).rates(geometry, self.steps(rows))
 
     def cohort_shape(self, size: Size, trials: int) -> tuple[int, int]:
+        return 1, 1
+
+    def torch_lines(self, design: Design, regularizer: Regularizer, setting: Setting) -> str:
+        return lines.training_loop(self.experiment, design, regularizer, setting)
+
+
+class OwnLoop(Plain):
+    """Calls `training.loop`."""
+
+    @property
+    def description(self) -> str:
+        epochs = self.experiment.training.epochs
+        return f"trained by your own loop for {epochs:,} epoch{'s' * (epochs > 1)}"
+
+    def torch_lines(self, design: Design, regularizer: Regularizer, setting: Setting) -> str:
+        return lines.loop_setting(self.experiment, setting)
+
+
+class Stacking(Plain):
+    """Trains the trials of a round, and a built-in model's replicates, as one large tensor."""
+
+    copies = 14
+
+    @staticmethod
+    def load() -> Fit:
+        from study.engine.fitters.cohorts import train_all
+
+        return train_all
+
+    def cohort_shape(self, size: Size, trials: int) -> tuple[int, int]:
         if not self.experiment.training.stacked:
             return 1, 1
         room = 1 if self.experiment.training.device == "cpu" else GPU_FACTOR
         members = max(1, room * COHORT_PARAMETERS // size.parameters)
         trials, replicates = filled(members, size, trials, room)
         return trials, replicates if model_for(self.experiment).built_in else 1
-
-    def torch_lines(self, regularizer: Regularizer, setting: Setting) -> str:
-        return lines.torch_lines(self.experiment, regularizer, setting)

@@ -48,7 +48,7 @@ def _loading(record: Record) -> str:
 def _translated(comparison: Comparison, name: str) -> Iterator[Block]:
     experiment, params = comparison.experiment, comparison.arms[name].score.params
     regularizer = experiment.regularizer(name)
-    lines = fitter_for(experiment).torch_lines(regularizer, params)
+    lines = fitter_for(experiment).torch_lines(comparison.design, regularizer, params)
     lead = (
         f"{title(comparison, name)}, {setting(params)}."
         if params
@@ -100,6 +100,9 @@ def _conventions(record: Record) -> Iterator[str]:
             strict=True,
         )
     )
+    if training.loop:
+        yield "Your own loop gives these values their meaning."
+        return
     yield f"The lines assume {task.loss_name}."
     if task.rescalable:
         changes = ["double λ"] * ((l1 or l2) and not algorithm.decoupled)
@@ -114,17 +117,7 @@ def _conventions(record: Record) -> Iterator[str]:
         yield f"The table's features are standardized{target}: do the same before you fit."
     if unpenalized := experiment.data.unpenalized:
         yield f"The study left {listing(unpenalized)} unpenalized, which these lines do not."
-    if experiment.model.decay_mask:
-        yield "Apply your decay mask to the list of weights."
-    if not fitter_for(experiment).converges:
-        extras = {
-            "a cosine schedule": training.schedule == "cosine",
-            "warm-up": training.warmup_epochs,
-            "gradient clipping": training.clip_norm,
-        }
-        used = [f"batches of {training.batch_size}", *filter(extras.get, extras)]
-        yield f"Training used {listing(used)}."
-    if l1 and (algorithm.adaptive or fitter_for(experiment).converges):
+    if l1 and (not algorithm.stacks or fitter_for(experiment).converges):
         yield "In torch, an L1 term in the loss has the same minimum but never gives exact zeros."
 
 

@@ -4,19 +4,24 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
+from study.config.experiment import changed
 from study.config.resolved import ResolvedExperiment
 from study.data.replicate import Replicate
-from study.regularizers.base import Ends, Scales
+from study.regularizers import CONTROL
+from study.regularizers.base import Ends, Scales, Setting
 from study.training.geometry import Geometry, Weights
 from study.usercode.code import UserCode
 
 if TYPE_CHECKING:
+    from torch import nn
+
     from study.training.stacked.members import Members, Stacked
 
 
@@ -44,11 +49,23 @@ class Model(ABC):
     @abstractmethod
     def stacked(self, members: Members, code: UserCode) -> Stacked: ...
 
-    def stacks(
-        self, asked: bool | None, replicate: Callable[[], Replicate], code: UserCode
-    ) -> bool:
-        """Whether trials train together. It follows from the model, never from a timing."""
-        return asked is not False
+    def started(
+        self, replicate: Replicate, code: UserCode, setting: Setting
+    ) -> AbstractContextManager[nn.Module]:
+        """One module at its starting weights, for the plain fitter."""
+        from study.training.stacked.members import Members
+
+        alone = Members(self.experiment, self.experiment.regularizer(CONTROL), [{}], [replicate])
+        return nullcontext(self.stacked(alone, code).module())
+
+    def settled(
+        self, stacked: bool | None, replicate: Callable[[], Replicate], code: UserCode
+    ) -> ResolvedExperiment:
+        """The experiment, with the settings that depend on the model. `stacked` is the user's."""
+        return self._with_stacking(stacked is not False and self.experiment.can_stack)
+
+    def _with_stacking(self, stacked: bool) -> ResolvedExperiment:
+        return changed(self.experiment, training=changed(self.experiment.training, stacked=stacked))
 
     def scales(self, geometry: Geometry | None, weights: Weights, reach: Ends | None) -> Scales:
         """`reach` is the range of learning rate × steps, or None for an exact solution."""

@@ -64,6 +64,13 @@ class StackedLinear(Formulas):
     def weights(self) -> Tensor:
         return super().weights() if self._basis is None else self.matrices[..., :-1].flatten(2)
 
+    def module(self) -> nn.Module:
+        matrix = self.matrices[0, 0]
+        layer = nn.Linear(matrix.shape[1] - 1, len(matrix), device="meta")
+        state = {"weight": matrix[:, :-1].clone(), "bias": matrix[:, -1].clone()}
+        layer.load_state_dict(state, assign=True)
+        return layer
+
     def prepare(self, x: Tensor) -> Tensor:
         return nn.functional.pad(self._in_basis(x), (0, 1), value=1)
 

@@ -1,24 +1,20 @@
-"""The one training loop."""
+"""The loop that trains all members of a cohort at once."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from study import seeds
 from study.tasks.base import BuiltInTask
-from study.training.outcome import judged_column
+from study.training.order import batch_sizes, shuffles
+from study.training.outcome import Watch, judged_column
+from study.training.schedules import schedule
 from study.training.stacked.members import Members, Stacked
 from study.training.stacked.parameters import penalized_weights
-from study.training.stacked.updates import Update, schedule
+from study.training.stacked.updates import Update
 
-# Given an epoch and each trial's validation loss in the first replicate, says which to give up.
-Watch = Callable[[int, np.ndarray], np.ndarray]
-
-# A member has diverged if its training loss ends this many times above where it began.
-DIVERGENCE = 100
 _EVALUATED_AT_ONCE = 2**20
 
 
@@ -65,8 +61,7 @@ class Cohort:
     def _scores(self, rows: Rows) -> Tensor:
         """The loss, and the error by each metric: [replicate, trial, score]."""
         task, replicates = self.members.task, self.members.replicates
-        if not (replicates[0].metrics and isinstance(task, BuiltInTask)):
-            return self.loss(rows)[..., None]
+        assert isinstance(task, BuiltInTask)
         outputs = self.outputs(rows)
         loss = task.mean_loss(outputs, rows.y.view(len(replicates), 1, 1, -1))
         arrays = zip(replicates, outputs.numpy(force=True), rows.y.numpy(force=True), strict=True)
@@ -75,6 +70,8 @@ class Cohort:
 
     def measure(self) -> Tensor:
         """One point of the curves: [replicate, trial, column]."""
+        if (own := self.model.measure()) is not None:
+            return own
         norm = torch.linalg.vector_norm(penalized_weights(self.model.parameters), dim=-1)
         if not self.members.replicates[0].metrics:
             return torch.stack([self.loss(self.train_rows), self.loss(self.held_rows), norm], -1)
@@ -88,14 +85,11 @@ class Cohort:
         size = self.members.experiment.training.batch_size
         while size >= count:
             yield [(x, y)]
-        # Batch norm cannot train on one row, so a single row left over joins the last batch.
-        sizes = [size] * (count // size) + [count % size] * (count % size > 1)
-        sizes[-1] += count - sum(sizes)
-        streams = [seeds.stream(r.seed, "order") for r in self.members.replicates]
-        in_order = np.tile(np.arange(count), (max(1, 512 // count), 1))
-        offsets = count * np.arange(replicates)[:, None]
-        while True:
-            orders = np.stack([stream.permuted(in_order, axis=1) for stream in streams], 1)
+        sizes, offsets = batch_sizes(count, size), count * np.arange(replicates)[:, None]
+        for shuffled in zip(
+            *(shuffles(r.seed, count) for r in self.members.replicates), strict=True
+        ):
+            orders = np.stack(shuffled, 1)
             for order in torch.from_numpy(orders + offsets).flatten(1).to(x.device):
                 xs, ys = (t.flatten(0, 1).index_select(0, order).view(t.shape) for t in (x, y))
                 yield list(

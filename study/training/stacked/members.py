@@ -14,6 +14,7 @@ from study.config.resolved import ResolvedExperiment
 from study.data.replicate import Replicate
 from study.regularizers.base import Regularizer, Setting
 from study.tasks.base import Task
+from study.training.dropout import kept
 from study.training.stacked.parameters import Gradient, Parameter, penalized_weights
 
 
@@ -58,20 +59,12 @@ class Dropout:
         self.rates = rates
         self.streams = [seeds.stream(r.seed, "dropout") for r in members.replicates]
 
-    def noise(self, *shape: int) -> Tensor:
-        """Uniform on [0, 1): [replicate, *shape]."""
-        noise = np.empty((len(self.streams), *shape), np.float32)
-        for stream, part in zip(self.streams, noise, strict=True):
-            stream.random(out=part, dtype=np.float32)
-        return torch.from_numpy(noise).to(self.rates)
-
     def mask(self, units: int, rows: int) -> Tensor:
         """[replicate, trial, unit, row]"""
-        return self.kept(self.noise(1, units, rows), self.rates[..., None])
-
-    @staticmethod
-    def kept(noise: Tensor, rate: Tensor) -> Tensor:
-        return (noise >= rate) / (1 - rate)
+        noise = np.empty((len(self.streams), 1, units, rows), np.float32)
+        for stream, part in zip(self.streams, noise, strict=True):
+            stream.random(out=part, dtype=np.float32)
+        return kept(torch.from_numpy(noise).to(self.rates), self.rates[..., None])
 
     @classmethod
     def of(cls, members: Members) -> "Dropout | None":
@@ -96,9 +89,13 @@ class Stacked(ABC):
         """A linear model's weights: [replicate, trial, output, feature], the bias last."""
         return None
 
-    def module(self) -> nn.Module | None:
-        """A network's first member, as a plain module."""
+    def measure(self) -> Tensor | None:
+        """`Cohort.measure`, if the model scores itself."""
         return None
+
+    def module(self) -> nn.Module:
+        """A built-in model's first member, as a plain module."""
+        raise NotImplementedError
 
     def weights(self) -> Tensor:
         """The penalized weights: [replicate, trial, weight]."""
@@ -108,10 +105,10 @@ class Stacked(ABC):
     def gradients(self, x: Tensor, y: Tensor) -> Sequence[Gradient]:
         """Of the mean loss in training mode, one for each parameter."""
 
-    @abstractmethod
     def outputs(self, x: Tensor) -> Tensor:
-        """In evaluation mode: [replicate, trial, output, row]."""
+        """In evaluation mode: [replicate, trial, output, row]. Not needed beside `measure`."""
+        raise NotImplementedError
 
-    @abstractmethod
     def losses(self, x: Tensor, y: Tensor) -> Tensor:
-        """The mean loss in evaluation mode: [replicate, trial]."""
+        """The mean loss in evaluation mode: [replicate, trial]. Not needed beside `measure`."""
+        raise NotImplementedError

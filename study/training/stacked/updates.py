@@ -1,13 +1,11 @@
 """One step for every member: penalty, clipping, the optimizer's direction, then the constraint."""
 
-import math
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
-from study.config.experiment import TrainingSettings
 from study.regularizers.base import Hook
 from study.regularizers.penalties import soft_threshold
 from study.training.stacked.members import Members
@@ -21,17 +19,6 @@ from study.training.stacked.parameters import (
 )
 
 EPSILON = 1e-8  # torch's default for Adam
-
-
-def schedule(training: TrainingSettings, steps_per_epoch: int, step: int) -> float:
-    """The share of the learning rate that applies at a step, counted from 0."""
-    warmup = round(training.warmup_epochs * steps_per_epoch)
-    if step < warmup:
-        return (step + 1) / warmup
-    if training.schedule == "constant":
-        return 1.0
-    progress = (step - warmup) / (training.epochs * steps_per_epoch - warmup)
-    return (1 + math.cos(math.pi * progress)) / 2
 
 
 class Momentum:

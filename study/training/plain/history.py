@@ -1,0 +1,55 @@
+"""The scores of one fit from epoch to epoch, and whether it should go on."""
+
+import math
+
+import numpy as np
+from torch import nn
+
+from study.training.decay_mask import penalized
+from study.training.outcome import NORM, TRAIN, Watch, checkpoints, judged_column
+from study.training.plain.scorer import Point, Scorer
+
+
+class History:
+    def __init__(self, scorer: Scorer, last: int, watch: Watch | None = None) -> None:
+        """The fit ends after the epoch `last`, which `watch` may lower."""
+        self.scorer, self.last, self._watch = scorer, last, watch
+        self._marks = checkpoints(scorer.experiment.training.epochs)
+        self._points: dict[int, list[float]] = {}
+        self._latest: Point | None = None  # None if the module has changed since
+        self.epoch, self.is_pruned, self.has_failed = 0, False, False
+        self.start = math.nan  # the size of the loss before training
+
+    def _point(self, module: nn.Module, is_complete: bool) -> Point:
+        return self.scorer.point(module, penalized(module, self.scorer.experiment), is_complete)
+
+    def begin(self, module: nn.Module) -> None:
+        self.start = float(np.abs(self._point(module, False).columns[:NORM]).max())
+
+    def record(self, module: nn.Module, epoch: int) -> None:
+        self.epoch, self._latest = epoch, None
+        if epoch not in self._marks:
+            return
+        self._latest = self._point(module, is_complete=epoch == self.last)
+        columns = self._points[epoch] = self._latest.columns
+        self.has_failed = math.isnan(columns[TRAIN])
+        if self._watch and epoch < self.last:
+            judged = columns[judged_column(self.scorer.experiment.search.metric)]
+            if self._watch(epoch, np.array([judged]))[0]:
+                self.last, self.is_pruned = epoch, True
+
+    def finish(self, module: nn.Module) -> tuple[np.ndarray, Point]:
+        """The curves [checkpoint, column], and the final scores. A gap repeats the last point."""
+        final = self._latest
+        if final is None or not (final.is_complete or self.is_pruned or self.has_failed):
+            final = self._point(module, is_complete=True)
+        curves, columns = [], next(iter(self._points.values()), final.columns)
+        for epoch in self._marks:
+            columns = final.columns if epoch >= self.epoch else self._points.get(epoch, columns)
+            curves.append(columns)
+        curves[-1] = final.columns
+        return np.array(curves), final
+
+    @property
+    def first_loss(self) -> float:
+        return next((columns[TRAIN] for columns in self._points.values()), math.nan)

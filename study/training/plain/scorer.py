@@ -1,0 +1,134 @@
+"""Scores a module where it lives, and leaves its mode and all random state as they were."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from study import seeds
+from study.config.resolved import ResolvedExperiment
+from study.data.replicate import Replicate
+from study.errors import BadInput
+from study.tasks.metrics import LOSS
+from study.tasks.own_loss import OwnLoss
+from study.training.outcome import HELD_OUT, TRAIN
+from study.training.plain.forward import Forward, placement
+from study.training.plain.rows import Rows
+from study.training.plain.scores import Scores
+from study.usercode.batches import Batch, tensors
+from study.usercode.randomness import Randomness
+
+# Until a fit's last epoch, its training loss is measured on this many rows.
+SAMPLED_ROWS = 2_048
+_CACHED_BYTES = 2**27  # of each part's batches, which are read once in a fit if they fit
+
+
+@dataclass(frozen=True)
+class Point:
+    columns: list[float]  # as in `Outcome.curves`
+    scores: tuple[Scores, Scores]  # on TRAIN and on HELD_OUT rows
+    is_complete: bool  # it covers all training rows
+
+
+@contextmanager
+def evaluating(module: nn.Module, seed: int) -> Iterator[None]:
+    modes = [(layer, layer.training) for layer in module.modules()]
+    device = placement(module)[0]
+    try:
+        with (
+            Randomness().seeded(seed, device),
+            torch.no_grad(),
+            torch.autocast(device.type, enabled=False),
+        ):
+            module.eval()
+            yield
+    finally:
+        module.train(modes[0][1])  # a module may do more in this call than set its flag
+        for layer, mode in modes:
+            layer.training = mode
+
+
+class Scorer:
+    def __init__(self, experiment: ResolvedExperiment, replicate: Replicate, in_full: bool) -> None:
+        """`in_full` asks for all that a confirmation reports, and not only what a search needs."""
+        self.experiment, self.replicate = experiment, replicate
+        self.parts = (
+            Rows(replicate.x, replicate.y, experiment.training),
+            Rows(replicate.x_held, replicate.y_held, experiment.training),
+        )
+        self._held_metrics = replicate.reported if in_full else replicate.metrics
+        self._seed = seeds.derived(replicate.seed, "scoring")
+        self._forward: Forward | None = None
+        self._cached: dict[tuple[int, bool], list[Batch]] = {}
+
+    def forward(self, module: nn.Module) -> Forward:
+        if self._forward is None:
+            with evaluating(module, self._seed):
+                first = self.parts[TRAIN].first(min(self.experiment.training.batch_size, 32) + 1)
+                self._forward = Forward(self.replicate.task, module, first.to(*placement(module)))
+            searched = self.replicate.metrics[:1] if self.experiment.search.metric != LOSS else ()
+            if any(not m.function for m in searched) and not self._forward.first_predicted:
+                raise BadInput(
+                    f"search.metric is {searched[0].name}, but under your own loss regstudy cannot "
+                    "tell what the model's outputs mean. Give the metric as a function."
+                )
+        return self._forward
+
+    def point(
+        self,
+        module: nn.Module,
+        weights: Sequence[Tensor],
+        is_complete: bool,
+        run: Callable[..., Any] | None = None,
+    ) -> Point:
+        """`run` calls the module with other parameters than its own."""
+        forward, (device, dtype) = self.forward(module), placement(module)
+        is_complete = is_complete or self.parts[TRAIN].count <= SAMPLED_ROWS
+
+        def scores(part: int) -> Scores:
+            batches = self._batches(part, is_sampled=part == TRAIN and not is_complete)
+            outputs = (
+                (rows, *forward(run or module, batch.to(device, dtype, copy=True)))
+                for rows, batch in batches
+            )
+            metrics = self._held_metrics if part == HELD_OUT else self.replicate.metrics
+            return Scores(self.replicate, metrics, outputs)
+
+        with evaluating(module, self._seed):
+            both = scores(TRAIN), scores(HELD_OUT)
+            norm = torch.nn.utils.get_total_norm(weights).item()
+            errors = [part.error(metric) for metric in self.replicate.metrics for part in both]
+            return Point([*(part.loss() for part in both), norm, *errors], both, is_complete)
+
+    def _positions(self, part: int, is_sampled: bool) -> list[np.ndarray]:
+        rows, blocks = self.parts[part], self.replicate.blocks
+        groups = [np.arange(rows.count)]
+        if is_sampled:
+            sample = seeds.stream(self._seed, "sample").choice(rows.count, SAMPLED_ROWS, False)
+            groups = [np.sort(sample)]
+        elif blocks and isinstance(self.replicate.task, OwnLoss):
+            groups = blocks[part]  # then each block has a loss, even if only batches have one
+        # Equal sizes, so that no batch is left with a single row.
+        return [b for g in groups for b in np.array_split(g, -(-len(g) // rows.scoring_size))]
+
+    def _batches(self, part: int, is_sampled: bool) -> Iterator[tuple[np.ndarray, Batch]]:
+        """A random Dataset gives the same rows each time."""
+        positions, key = self._positions(part, is_sampled), (part, is_sampled)
+        if key in self._cached:
+            yield from zip(positions, self._cached[key], strict=True)
+            return
+        kept, size = [], 0 if self.parts[part].live is not None else _CACHED_BYTES
+        for rows, batch in zip(
+            positions, self.parts[part].read(positions, self._seed), strict=True
+        ):
+            size += 1 + sum(tensor.nbytes for tensor in tensors(batch))
+            # An object of another kind cannot be measured or copied.
+            is_kept = size <= _CACHED_BYTES and isinstance(batch.x, Tensor | Mapping | list)
+            kept += [batch] * is_kept
+            yield rows, batch
+        if len(kept) == len(positions):
+            self._cached[key] = kept
