@@ -160,6 +160,11 @@ class Experiment(Section):
         return tuple(dict.fromkeys((*control, *self.search.arms)))
 
     @property
+    def single_arms(self) -> dict[str, Regularizer]:
+        """The arms, with each combination's parts in its place."""
+        return {part: self.regularizer(part) for arm in self.arms for part in arm.split(PLUS)}
+
+    @property
     def can_stack(self) -> bool:
         """Whether the stacking fitter has a rule for all that the settings ask for."""
         training = self.training

@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field
 from study.config.experiment import SchemeName
 from study.config.resolved import ResolvedExperiment
 from study.records.description import Description
+from study.records.lines import BatchLines
 from study.regularizers.base import Axis, Setting
 from study.tasks import task_for
 from study.tasks.base import Task
@@ -205,7 +206,7 @@ class Structure(BaseModel):
     # The parameters that are penalized though they are vectors, or are not though they are larger.
     exceptions: dict[str, bool] = {}
     has_dropout: bool = False  # of its own, so that the control is not free of regularization
-    loss_lines: list[str] = []  # from `batch` to `loss`, in torch
+    lines: BatchLines | None = None
 
 
 class Design(BaseModel):

@@ -2,7 +2,7 @@
 
 import math
 
-from study.regularizers import constraints, penalties, procedures
+from study.regularizers import batches, constraints, penalties, procedures
 from study.regularizers.base import Strength
 
 CONTROL = "none"
@@ -17,6 +17,12 @@ REGULARIZERS = {
     "early_stopping": procedures.EARLY_STOPPING,
     "l2_ball": constraints.L2_BALL,
     "l1_ball": constraints.L1_BALL,
+    "l2_sp": penalties.L2_SP,
+    "label_smoothing": batches.LABEL_SMOOTHING,
+    "mixup": batches.MIXUP,
+    "input_noise": batches.INPUT_NOISE,
+    "ema": procedures.EMA,
+    "sam": procedures.SAM,
 }
 # It is searched like a strength. Its default range is the fitter's.
 LEARNING_RATE = Strength("lr", math.nan, lambda scales: (0, math.inf), caption="learning rate")

@@ -7,11 +7,14 @@ can be checked and reports written without importing torch.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from study.regularizers.lines import Lines
 
 if TYPE_CHECKING:
+    from numpy.random import Generator
     from torch import Tensor
 
 # One trial's values: the learning rate `lr` and its arm's strengths.
@@ -19,6 +22,35 @@ Setting = dict[str, float]
 # A hook gets one setting as numbers, or several as tensors [trial, 1], and answers in kind.
 Hook = Callable[[Mapping[str, Any]], Any]
 Ends = tuple[float, float]
+# Given a purpose, each replicate's random stream for it.
+Streams = Callable[[str], Sequence["Generator"]]
+
+
+class Target(NamedTuple):
+    share: Tensor  # of the loss: [replicate or 1, trial or 1]
+    rows: Tensor  # [replicate, row]: the row of the batch whose target each row is scored against
+
+
+class TrainingBatch(NamedTuple):
+    """A batch as an arm may change it. Its loss is a weighted sum of losses against targets."""
+
+    inputs: Sequence[Tensor]  # the real-valued ones, each [replicate, trial or 1, row, ...]
+    targets: Sequence[Target]
+    exempt: tuple[int, ...]  # the columns in `data.unpenalized`
+    uniform: Tensor | None = None  # the share of the target in which all classes are equal
+
+
+BatchHook = Callable[[TrainingBatch, Mapping[str, "Tensor"], Streams], TrainingBatch]
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """What decides whether an arm makes sense in a study."""
+
+    has_classes: bool
+    batch_size: int
+    has_real_inputs: bool = True
+    other_inputs: Sequence[str] = ()  # a clause for each, such as "the input is a mask"
 
 
 @dataclass(frozen=True)
@@ -41,6 +73,7 @@ class Scales:
     l1_radius: Ends
     subset: int  # the largest number of non-zero weights worth trying
     epochs: int
+    inputs: float = 1.0  # their standard deviation
 
 
 @dataclass(frozen=True)
@@ -58,6 +91,11 @@ class Strength:
     rule: str = "must be above 0"  # `allows`, in words
     # The widest range worth searching, given the numbers of penalized weights and of epochs.
     widest: Callable[[int, int], Ends] = lambda weights, epochs: (0, math.inf)
+
+    @classmethod
+    def from_zero(cls, name: str, default: Callable[[Scales], Ends], **more: Any) -> Strength:
+        """A strength that does nothing at 0, and may take any value from there."""
+        return cls(name, 0, default, allows=lambda v: v >= 0, rule="cannot be negative", **more)
 
     @property
     def whole(self) -> bool:
@@ -91,16 +129,22 @@ class Regularizer:
     label: str
     strengths: tuple[Strength, ...] = ()  # the main one first
     decay: Hook | None = None  # the coefficient of ½‖w‖²
+    decay_to_start: Hook | None = None  # the coefficient of ½‖w − w₀‖²
     threshold: Hook | None = None  # the coefficient of ‖w‖₁, applied by a proximal step
     # Maps the penalized weights [..., weight] to the allowed set, after each step.
     project: Callable[[Tensor, Mapping[str, Tensor]], Tensor] | None = None
-    # Lines of torch that do to the vector `flat` what `project` does. `{name}` is a strength.
-    project_lines: tuple[str, ...] = ()
     dropout: Hook | None = None  # the rate
+    batch: BatchHook | None = None  # changes each training batch
+    ascent: Hook | None = None  # how far uphill from the weights the gradient is taken
+    # A running mean of the weights is scored in their place. Given the settings as tensors and
+    # the steps in an epoch, this is the share of that mean that each step's weights get.
+    average: Callable[[Mapping[str, Tensor], int], Tensor] | None = None
     last_epoch: Hook | None = None
     # A term of the training loss: the module and one setting → a scalar.
     penalty: Callable[[Any, Setting], Tensor] | None = None
-    penalty_line: str = ""  # the same in torch, for `model`
+    lines: Lines | None = None  # the hooks in torch; `decay`, `threshold`, `last_epoch` need none
+    # Each says why the arm makes no sense, if so, in words that follow the arm's name.
+    objections: tuple[Callable[[Conditions], str | None], ...] = ()
     in_module: tuple[str, ...] = ()  # the strengths that the user's own factory or loop applies
     parts: tuple[str, ...] = ()  # of a combination: its arms
     sparse: bool = False  # it gives exact zeros
@@ -126,6 +170,11 @@ class Regularizer:
     def stacks(self) -> bool:
         """Whether its trials can train together."""
         return not (self.penalty or self.in_module)
+
+    @property
+    def runs_module(self) -> bool:
+        """Whether it changes how the user's module is called, so that a trial run can fail."""
+        return any((self.dropout, self.batch, self.ascent, self.average, self.penalty))
 
     @property
     def is_l2(self) -> bool:

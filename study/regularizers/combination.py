@@ -8,6 +8,7 @@ from typing import Any
 
 from study.errors import BadInput
 from study.regularizers.base import Regularizer
+from study.regularizers.lines import Lines
 
 PLUS = "+"
 _OF_SINGLE_ARMS = ("label", "exact", "equivalent", "implied", "parts")
@@ -25,15 +26,13 @@ def _joined(name: str, first: Any, second: Any) -> Any:
     """Two parts' values of one field."""
     if isinstance(first, bool):
         return first or second
-    if isinstance(first, tuple):
+    if isinstance(first, tuple | Lines):
         return first + second
-    if isinstance(first, str):
-        return f"{first} + {second}"
-    return (_chained if name == "project" else _summed)(first, second)
+    return (_chained if name in ("project", "batch") else _summed)(first, second)
 
 
 def combined(parts: Mapping[str, Regularizer]) -> Regularizer:
-    """Terms of the loss are added up, and projections are applied in turn."""
+    """Terms of the loss are added up, and changes of the weights or the batch apply in turn."""
     for (first, one), (second, other) in combinations(parts.items(), 2):
         for name in one.neutral.keys() & other.neutral.keys():
             raise BadInput(

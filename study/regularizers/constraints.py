@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from study.regularizers.base import ExactForm, Regularizer, Strength
+from study.regularizers.lines import Lines
 from study.regularizers.penalties import soft_threshold
 
 if TYPE_CHECKING:
@@ -50,7 +51,7 @@ L0 = Regularizer(
     "a limit on non-zero weights (L0)",
     (K,),
     project=keep_largest,
-    project_lines=("flat[flat.abs().argsort(descending=True)[{k}:]] = 0",),
+    lines=Lines(project="flat[flat.abs().argsort(descending=True)[{k}:]] = 0"),
     sparse=True,
     exact=ExactForm("best_subset", subset=lambda s: s["k"]),
 )
@@ -58,16 +59,17 @@ L2_BALL = Regularizer(
     "the constraint ‖w‖₂ ≤ C",
     (RADIUS,),
     project=onto_l2_ball,
-    project_lines=("flat *= ({radius} / flat.norm()).clamp(max=1)",),
+    lines=Lines(project="flat *= ({radius} / flat.norm()).clamp(max=1)"),
 )
 L1_BALL = Regularizer(
     "the constraint ‖w‖₁ ≤ C",
     (replace(RADIUS, default=lambda scales: scales.l1_radius),),
     project=onto_l1_ball,
-    project_lines=(
-        "excess = flat.abs().sort(descending=True).values.cumsum(0) - {radius}",
-        "cut = (excess / torch.ones_like(flat).cumsum(0)).max().clamp(min=0)",
-        "flat -= flat.clamp(-cut, cut)",
+    lines=Lines(
+        project="""
+excess = flat.abs().sort(descending=True).values.cumsum(0) - {radius}
+cut = (excess / torch.ones_like(flat).cumsum(0)).max().clamp(min=0)
+flat -= flat.clamp(-cut, cut)"""
     ),
     sparse=True,
     equivalent="l1",

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from study.regularizers.base import Regularizer, Strength
+from study.regularizers.lines import Lines
 
 
 def own_arm(
@@ -20,4 +21,5 @@ def own_arm(
         assert penalty is not None
         return setting[name] * penalty(module)
 
-    return replace(arm, penalty=term, penalty_line=f"{{{name}}} * {name}_penalty(model)")
+    line = f"loss = loss + {{{name}}} * {name}_penalty(model)"
+    return replace(arm, penalty=term, lines=Lines(penalty=line))

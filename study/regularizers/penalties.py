@@ -1,4 +1,4 @@
-"""Penalties on the size of the weights: L2, L1 and their mix."""
+"""Penalties on the size of the weights: L2, L1, their mix, and L2 around the start."""
 
 from __future__ import annotations
 
@@ -6,18 +6,12 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from study.regularizers.base import ExactForm, Regularizer, Strength
+from study.regularizers.lines import Lines
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-LAMBDA = Strength(
-    "lambda",
-    neutral=0,
-    default=lambda scales: scales.decay,
-    symbol="λ",
-    allows=lambda value: value >= 0,
-    rule="cannot be negative",
-)
+LAMBDA = Strength.from_zero("lambda", lambda scales: scales.decay, symbol="λ")
 L1_RATIO = Strength(
     "l1_ratio",
     neutral=0.5,
@@ -46,6 +40,20 @@ L2 = Regularizer(
     (LAMBDA,),
     decay=lambda s: s["lambda"],
     exact=ExactForm("exact_ridge", lambda s: (s["lambda"], 0), always_shown=True),
+)
+L2_SP = Regularizer(
+    "decay toward the starting weights (L2-SP)",
+    (LAMBDA,),
+    decay_to_start=lambda s: s["lambda"],
+    lines=Lines(
+        setup="starts = [w.detach().clone() for w in weights]",
+        coupled="""
+distance = sum((w - start).square().sum() for w, start in zip(weights, starts))
+({lambda} * distance / 2).backward()""",
+        decoupled="""
+for w, start in zip(weights, starts):
+    w.data.lerp_(start, {lambda} * optimizer.param_groups[0]["lr"])""",
+    ),
 )
 L1 = Regularizer(
     "the L1 penalty",

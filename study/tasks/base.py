@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -56,6 +58,20 @@ class Task(ABC):
     def loss_line(self, output: str, target: str, width: int) -> str:
         """`module_loss` as an expression in torch, for a module with `width` outputs."""
 
+    @property
+    def has_classes(self) -> bool:
+        return bool(self.classes)
+
+    def uniform_loss(self, output: Any, target: Tensor) -> Tensor:
+        """With classes: the mean of `module_loss` over every class as the target of every row."""
+        each = (self.module_loss(output, 0 * target + k) for k in range(self.classes))
+        return reduce(add, each) / self.classes
+
+    def uniform_line(self, output: str, target: str, width: int) -> str:
+        """`uniform_loss` as an expression in torch."""
+        one = self.loss_line(output, f"torch.full_like({target}, k)", width)
+        return f"sum({one} for k in range({self.classes})) / {self.classes}"
+
     def losses(self, predicted: Predicted) -> Tensor | None:
         """The loss of each prediction, or None if the loss is no mean of such values."""
         return None
@@ -93,6 +109,10 @@ class BuiltInTask(Task):
     @abstractmethod
     def slopes(self, outputs: Tensor, y: Tensor) -> Tensor:
         """Each row's derivative of the loss in its outputs. It may overwrite `outputs`."""
+
+    def uniform_slopes(self, outputs: Tensor) -> Tensor:
+        """With classes: `slopes` for the target in which all classes are equal."""
+        raise NotImplementedError
 
     @abstractmethod
     def constant(self, y: np.ndarray) -> np.ndarray:

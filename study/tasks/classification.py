@@ -38,6 +38,17 @@ class Classification(BuiltInTask):
             return f"F.binary_cross_entropy_with_logits({pair})"
         return f"F.cross_entropy({output}, {target})"
 
+    def uniform_loss(self, output: Any, target: Tensor) -> Tensor:
+        outputs = self.predicted(output, target).outputs
+        if len(outputs) == 1:
+            return super().uniform_loss(output, target)
+        return -outputs.log_softmax(0).mean()
+
+    def uniform_line(self, output: str, target: str, width: int) -> str:
+        if width == 1:
+            return f"(F.softplus({output}) - {output} / 2).mean()"
+        return f"-{output}.log_softmax(1).mean()"
+
     def row_losses(self, outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
         if outputs.shape[-2] == 1:
             return np.asarray(np.logaddexp(0, outputs[..., 0, :] * (1 - 2 * y)))
@@ -58,6 +69,10 @@ class Classification(BuiltInTask):
             return outputs.sigmoid_().sub_(y)
         labels = torch.arange(outputs.shape[-2], device=y.device)[:, None]
         return outputs.softmax(-2).sub_((labels == y).to(outputs.dtype))
+
+    def uniform_slopes(self, outputs: Tensor) -> Tensor:
+        probabilities = outputs.sigmoid() if outputs.shape[-2] == 1 else outputs.softmax(-2)
+        return probabilities.sub_(1 / self.classes)
 
     def constant(self, y: np.ndarray) -> np.ndarray:
         # A class that a fold lacks counts as half a row, so that its loss is finite.

@@ -22,6 +22,10 @@ class Tokens(Task):
     def qualities(self) -> tuple[Metric, ...]:
         return (ACCURACY,)
 
+    @property
+    def has_classes(self) -> bool:
+        return True
+
     def takes(self, metric: Metric) -> bool:
         return metric is ACCURACY or metric.for_classes is None
 
@@ -30,6 +34,15 @@ class Tokens(Task):
 
         total = cross_entropy(_flat(output, target), target.reshape(-1), reduction="sum")
         return total / (target != IGNORED).sum().clamp(min=1)
+
+    def uniform_loss(self, output: Any, target: Tensor) -> Tensor:
+        counted = target.reshape(-1) != IGNORED
+        total = _flat(output, target).log_softmax(-1).mean(-1).where(counted, 0).sum()
+        return -total / counted.sum().clamp(min=1)
+
+    def uniform_line(self, output: str, target: str, width: int) -> str:
+        counted = f"{target}.reshape(-1) != {IGNORED}"
+        return f"-{output}.reshape(-1, {width}).log_softmax(1)[{counted}].mean()"
 
     def predicted(self, output: Any, target: Tensor) -> Predicted:
         y = target.reshape(-1)

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from study import seeds
 from study.errors import BadInput
 
 DENSE = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.Embedding)
@@ -27,9 +26,10 @@ def dropped_layers(module: nn.Module) -> list[nn.Module]:
 
 
 @contextmanager
-def dropping(module: nn.Module, seed: int, rate: Callable[[], Any]) -> Iterator[None]:
-    """Drops the inputs of those layers in training. Trials share the noise of their `seed`."""
-    stream = seeds.stream(seed, "dropout")
+def dropping(
+    module: nn.Module, stream: np.random.Generator, rate: Callable[[], Any]
+) -> Iterator[None]:
+    """Drops the inputs of those layers in training. Trials share the noise of their `stream`."""
 
     def drop(layer: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...] | None:
         if not layer.training:

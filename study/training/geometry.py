@@ -18,6 +18,7 @@ class Weights:
     l2_norm: float
     l1_norm: float
     unsaved: str = ""  # why the model cannot be saved
+    input_spread: float = 1.0  # their standard deviation; a built-in model's are standardized
 
 
 @dataclass(frozen=True)

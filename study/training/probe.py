@@ -11,10 +11,14 @@ from study.config.resolved import ResolvedExperiment, ResolvedTraining
 from study.data.replicate import Replicate
 from study.errors import BadInput
 from study.regularizers.base import Regularizer, Setting
+from study.regularizers.combination import PLUS
 from study.training.decay_mask import decayed, penalized
 from study.training.geometry import Weights
+from study.training.objections import check_arms
 from study.training.plain import building, loop
 from study.training.plain.history import History
+from study.training.plain.inputs import Inputs
+from study.training.plain.rows import Rows
 from study.training.plain.scorer import Scorer
 from study.training.stacked import loop as stacked_loop
 from study.training.stacked.custom import StackedModule
@@ -78,7 +82,7 @@ def starting_weights(experiment: ResolvedExperiment, whole: Replicate, code: Use
     """Takes one step with everything that the arms add, and tries to save the module."""
     replicate = _first_batches(whole, 1, max(experiment.training.batch_size, 2))
     arms = [experiment.regularizer(name, code.functions) for name in experiment.arms]
-    arms = [arm for arm in arms if arm.dropout or arm.penalty] or arms[:1]
+    arms = [arm for arm in arms if arm.runs_module] or arms[:1]
     with (
         repeatable(experiment.training),
         Randomness(code.functions).seeded(_SEED, experiment.training.device),
@@ -96,12 +100,19 @@ def starting_weights(experiment: ResolvedExperiment, whole: Replicate, code: Use
             nn.utils.get_total_norm(weights, 1).item(),
         )
         scorer = Scorer(experiment, replicate, in_full=False)
+        forward = scorer.forward(module)
+        check_arms(experiment, replicate, bool(forward.inputs.real), forward.inputs.others)
         for arm in arms:
             setting = {name: min(value, 1e9) or 1e-9 for name, value in arm.neutral.items()}
             loop.train(module, code, arm, setting | {"lr": 1e-6}, History(scorer, last=1))
-        forward = scorer.forward(module)
         _, unsaved = try_export(module, forward.call.arguments(forward.example))
-    return replace(sizes, unsaved=unsaved)
+    return replace(sizes, unsaved=unsaved, input_spread=forward.inputs.spread)
+
+
+def input_spread(experiment: ResolvedExperiment, replicate: Replicate) -> float:
+    """Of the first rows, where there is no module to try."""
+    training = changed(experiment.training, device="cpu")
+    return Inputs(Rows(replicate.x[:32], replicate.y[:32], training).first(32)).spread
 
 
 def stacks(
@@ -134,9 +145,10 @@ def _objection(experiment: ResolvedExperiment, whole: Replicate, code: UserCode)
     own = experiment.training.model_dump(include={"batch_size", "dtype", "device", "threads"})
     trial = changed(experiment, training=ResolvedTraining(epochs=1, **own), regularizers={})
     replicate = _first_batches(whole, 3, trial.training.batch_size)
-    has_dropout = any(experiment.regularizer(name).dropout for name in experiment.arms)
-    regularizer = trial.regularizer("l2+dropout" if has_dropout else "l2")
-    settings = [{"lr": 0.01, "lambda": 0.5, "rate": 0.2}, {"lr": 0.003, "lambda": 0.0, "rate": 0.0}]
+    parts = [name for name, arm in experiment.single_arms.items() if arm.runs_module]
+    regularizer = trial.regularizer(PLUS.join(["l2", *parts]))
+    strong = dict.fromkeys(regularizer.neutral, 0.2) | {"lr": 0.01, "lambda": 0.5}
+    settings = [strong, regularizer.neutral | {"lr": 0.003}]
     randomness = Randomness(code.functions)
     with repeatable(trial.training):
         try:

@@ -92,7 +92,7 @@ class Call:
         if batch.labels is not None:
             start = ["x = dict(batch)", f'y = x.pop("{LABELS}")']
         elif isinstance(batch.x, list):
-            start = ["x, y = batch if len(batch) == 2 else (batch[:-1], batch[-1])"]
+            start = ["x, y = list(batch[0] if len(batch) == 2 else batch[:-1]), batch[-1]"]
         if self.unwanted:
             start += [f"x = {{key: x[key] for key in x if key not in {list(self.unwanted)}}}"]
         x = {"whole": "x", "positional": "*x", "keywords": "**x"}[self.form]

@@ -1,10 +1,13 @@
 """The lines to paste run, and mean the λ that the study found."""
 
 import pickle
+from itertools import cycle
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
+from scipy import stats
 from torch import nn
 
 from study import seeds
@@ -15,6 +18,7 @@ from study.regularizers import REGULARIZERS
 from study.solvers.exact import Problem
 from tests.data.test_datasets import FORMS, loader_of
 from tests.fits import Bench, rows
+from tests.regularizers import test_networks as networks
 
 ROWS = 40
 RANDOM = np.random.default_rng(0)
@@ -112,18 +116,52 @@ class InOrder:
 
     def __init__(self, bench, batch_of):
         bench.replicate = bench.resources.replicate(bench.experiment, Draw("final"))
-        self.epochs, self.batch_of = bench.epochs(), batch_of
-        self.count = len(self.epochs[0])
+        self.epochs, self.batch_of = cycle(bench.epochs()), batch_of
+        self.count = len(bench.epochs()[0])
 
     def __len__(self):
         return self.count
 
     def __iter__(self):
-        return map(self.batch_of, self.epochs.pop(0))
+        return map(self.batch_of, next(self.epochs))
 
 
 def assert_same(first, second):
-    torch.testing.assert_close(first.state_dict(), second.state_dict(), rtol=0, atol=1e-7)
+    """Batch norm's count of batches does not affect it."""
+    states = (each.state_dict().items() for each in (first, second))
+    first, second = ({k: v for k, v in each if v.is_floating_point()} for each in states)
+    torch.testing.assert_close(first, second, rtol=0, atol=1e-7)
+
+
+@pytest.fixture
+def share_draws(monkeypatch):
+    """Makes torch's random functions give the draws of a bench's final fit."""
+
+    def patch(bench):
+        seed = bench.resources.replicate(bench.experiment, Draw("final")).seed
+        masks, mixup, noise = (seeds.stream(seed, each) for each in ("dropout", "mixup", "noise"))
+        drawn = {}
+
+        def dropout(x, rate, training):
+            if not training:
+                return x
+            key = torch.rand(()).item()  # so that the mask repeats when torch's generator does
+            if key not in drawn:
+                drawn[key] = torch.from_numpy(masks.random(x.shape, np.float32) >= rate)
+            return x * drawn[key] / (1 - rate)
+
+        def beta(a, b):
+            return SimpleNamespace(sample=lambda: stats.beta(a, b).ppf(mixup.uniform(0.5, 1)))
+
+        def randn_like(x):
+            return x.new_tensor(noise.standard_normal(x.shape, np.float32))
+
+        monkeypatch.setattr(nn.functional, "dropout", dropout)
+        monkeypatch.setattr(torch.distributions, "Beta", beta)
+        monkeypatch.setattr(torch, "randperm", lambda n: torch.from_numpy(mixup.permutation(n)))
+        monkeypatch.setattr(torch, "randn_like", randn_like)
+
+    return patch
 
 
 def network():
@@ -139,20 +177,54 @@ TRAININGS = [
 
 @pytest.mark.parametrize("training", TRAININGS)
 @pytest.mark.parametrize("arm", REGULARIZERS)
-def test_the_lines_of_every_arm_repeat_the_studys_fit(arm, training, monkeypatch):
+def test_the_lines_of_every_arm_repeat_the_studys_fit(arm, training, share_draws):
     x, y = rows()
     model = {"factory": network, "decay_mask": {"1.weight": True}}
     bench = Bench(training | {"stacked": False}, data=(x, y), model=model, arms=["l2", arm])
     space = bench.plan.arms[arm].space
     setting = {name: _middle(axis) for name, axis in space.items()} | {"lr": 0.05}
     loader = InOrder(bench, lambda batch: (x[batch], y[batch]))
-    noise = seeds.stream(bench.replicate.seed, "dropout")
-
-    def with_the_studys_noise(x, rate, training):
-        return x * torch.from_numpy(noise.random(x.shape, np.float32) >= rate) / (1 - rate)
-
-    monkeypatch.setattr(nn.functional, "dropout", with_the_studys_noise)
+    share_draws(bench)
     assert_same(*pasted(bench, arm, setting, network, loader))
+
+
+@pytest.mark.parametrize("loss", [None, nn.CrossEntropyLoss()])
+def test_the_lines_of_a_combination_repeat_the_studys_fit(loss, share_draws):
+    (x, y), arm = rows(), networks.EVERYTHING
+    training = TRAININGS[0] | {"stacked": False}
+    bench = Bench(training, data=(x, y), model=networks.normalized, loss=loss, arms=arm)
+    loader = InOrder(bench, lambda batch: (x[batch], y[batch]))
+    share_draws(bench)
+    setting = networks.strong(bench, arm)
+    assert_same(*pasted(bench, arm, setting, networks.normalized, loader, your_loss=loss))
+
+
+class TwoInputs(nn.Bilinear):
+    def __init__(self):
+        super().__init__(2, 3, 1)
+
+
+def _loader(item, classes):
+    return torch.utils.data.DataLoader([*map(item, *rows(classes=classes))], 8)
+
+
+@pytest.mark.parametrize(
+    ("arm", "factory", "data"),
+    [
+        ("label_smoothing+sam", networks.Causal, networks.causal_loader()),
+        ("mixup", networks.Scored, _loader(lambda x, y: {"pixel_values": x, "labels": y}, 0)),
+        (
+            "input_noise+label_smoothing+mixup",
+            TwoInputs,
+            _loader(lambda x, y: (x[:2], x[2:], y), 2),
+        ),
+    ],
+)
+def test_the_lines_change_batches_of_any_form(arm, factory, data, share_draws):
+    bench = Bench(data=data, model=factory, arms=arm)
+    loader = InOrder(bench, lambda batch: data.collate_fn([data.dataset[at] for at in batch]))
+    share_draws(bench)
+    assert_same(*pasted(bench, arm, networks.strong(bench, arm), factory, loader))
 
 
 def _middle(axis):

@@ -9,10 +9,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import ElasticNet, Ridge
 
 from study.regularizers import CONTROL, REGULARIZERS
-from study.regularizers.base import Scales
+from study.regularizers.base import Conditions, Scales
 from tests.cohorts import as_module, cohort, flat, replicate, trained
 
 ARMS = [arm for arm in REGULARIZERS if arm != CONTROL]
+# These change what the whole model learns from, or all of its parameters.
+ON_THE_WHOLE_MODEL = ("label_smoothing", "mixup", "input_noise", "ema", "sam")
 SCALES = Scales((0.1, 1), (0.05, 0.5), (0.3, 1), (0.5, 2), subset=3, epochs=3)
 MODELS = {
     "linear": {},
@@ -25,6 +27,13 @@ FULL_BATCH = {"training__batch_size": 40, "training__epochs": 1500}
 def setting(arm, end, lr=0.05):
     strengths = REGULARIZERS[arm].strengths
     return {s.name: s.default(SCALES)[end == "high"] for s in strengths} | {"lr": lr}
+
+
+def rows_for(arm, seed, **more):
+    """Regression, unless the arm needs classes."""
+    regression = Conditions(has_classes=False, batch_size=4)
+    objects = any(objection(regression) for objection in REGULARIZERS[arm].objections)
+    return replicate(seed, classes=3 * objects, **more)
 
 
 def strongest(arm):
@@ -40,7 +49,7 @@ def final(arm, settings, replicates, **overrides):
 @pytest.mark.parametrize("model", MODELS)
 class TestContract:
     def test_neutral_strength_equals_the_control(self, arm, model):
-        rows = [replicate(1)]
+        rows = [rows_for(arm, 1)]
         control = final(CONTROL, [{"lr": 0.05}], rows, **MODELS[model])
         both = final(
             arm, [REGULARIZERS[arm].neutral | {"lr": 0.05}, strongest(arm)], rows, **MODELS[model]
@@ -51,7 +60,7 @@ class TestContract:
     def test_a_member_equals_the_same_model_alone(self, arm, model):
         settings, rows = (
             [setting(arm, "low", 0.02), setting(arm, "high")],
-            [replicate(1), replicate(2)],
+            [rows_for(arm, 1), rows_for(arm, 2)],
         )
         together = cohort(arm, settings, rows, **MODELS[model])
         curves = trained(together)
@@ -61,7 +70,7 @@ class TestContract:
             assert_allclose(flat(together)[at, trial], flat(alone)[0, 0], atol=1e-10)
 
 
-@pytest.mark.parametrize("arm", ARMS)
+@pytest.mark.parametrize("arm", [arm for arm in ARMS if arm not in ON_THE_WHOLE_MODEL])
 def test_the_bias_and_unpenalized_columns_are_untouched(arm):
     """With the other inputs at zero, they learn alone, so any pull on them would show."""
     rows = replicate(1, unpenalized=(0,))

@@ -1,26 +1,19 @@
 """A winning setting as lines of torch and of scikit-learn that mean the same."""
 
 import math
+from collections.abc import Mapping, Sequence
 from textwrap import indent
 
 from study.config.experiment import Experiment, TrainingSettings
 from study.config.references import is_code
-from study.records import Design, Structure
+from study.records import Design
+from study.records.lines import BatchLines
 from study.regularizers.base import Regularizer, Setting
+from study.regularizers.lines import Lines
 from study.tasks import task_for
 
-_L1_TERM = "loss = loss + {l1} * sum(w.abs().sum() for w in weights)"
-_L2_TERM = "loss = loss + {l2} * sum(w.square().sum() for w in weights) / 2"
-_DROPOUT = """
-# Dropout acts on the inputs of each linear layer, unless those are the data.
-def drop(layer, inputs):
-    return F.dropout(inputs[0], {rate}, layer.training)
-kinds = nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.Embedding
-layers = [layer for layer in model.modules() if isinstance(layer, kinds)]
-for layer in layers[1:] or layers:
-    if isinstance(layer, nn.Linear):
-        layer.register_forward_pre_hook(drop)
-"""
+_L1_TERM = "{l1} * sum(w.abs().sum() for w in weights)"
+_L2_TERM = "{l2} * sum(w.square().sum() for w in weights) / 2"
 _ADAM_THRESHOLD = """group = optimizer.param_groups[0]
 for w in weights:
     if state := optimizer.state.get(w):
@@ -42,9 +35,9 @@ def penalty_terms(regularizer: Regularizer, setting: Setting) -> str:
     l1, l2 = regularizer.coefficients(setting)
     lines = []
     if terms := [_L2_TERM] * bool(l2) + [_L1_TERM] * bool(l1):
-        lines += ["", "# Before loss.backward():", *terms]
-    if regularizer.project_lines:
-        lines += ["", "# After optimizer.step():", *_projection(regularizer)]
+        lines += ["", "# Before loss.backward():", *(f"loss = loss + {term}" for term in terms)]
+    if projection := _projection(regularizer.lines or Lines()):
+        lines += ["", "# After optimizer.step():", *projection]
     start = ["weights = [p for p in model.parameters() if p.ndim > 1]"] * bool(lines)
     return "\n".join([*start, *lines]).format(**_values(regularizer, setting))
 
@@ -61,27 +54,38 @@ def training_loop(
     experiment: Experiment, design: Design, regularizer: Regularizer, setting: Setting
 ) -> str:
     """The whole training of a new `model` on the batches of a `loader`."""
-    training, values = experiment.training, _values(regularizer, setting)
-    structure = design.structure or _of_built_in(experiment, design)
+    training, arm = experiment.training, regularizer.lines or Lines()
+    exceptions = design.structure.exceptions if design.structure else {}
+    batch = (design.structure and design.structure.lines) or _of_built_in(experiment, design)
     l1, l2 = regularizer.coefficients(setting)
+    values = _values(regularizer, setting) | {
+        "partner_loss": batch.partner_loss,
+        "uniform_loss": batch.uniform_loss,
+        "gain": f" / (1 - {_literal(training.momentum)})" if training.momentum else "",
+    }
+    blocks = {"unpack": batch.unpack, "forward": [batch.call]}
+
+    def filled(*texts: str) -> list[str]:
+        return _filled(texts, values, blocks, batch.inputs)
+
+    loss = [batch.call, f"loss = {batch.loss}", *filled(arm.targets, arm.loss, arm.penalty)]
+    blocks["backward"] = ["optimizer.zero_grad()", *loss, "loss.backward()"]
+    schedule, is_decoupled = _schedule(training), training.algorithm.decoupled
+    step = [
+        *filled("{unpack}", arm.inputs, arm.first_pass, "{backward}", arm.after_backward),
+        *filled(*_terms(training, l1, l2), "" if is_decoupled else arm.coupled),
+        *[f"nn.utils.clip_grad_norm_(model.parameters(), {training.clip_norm})"]
+        * bool(training.clip_norm),
+        *filled(arm.decoupled if is_decoupled else ""),
+        "optimizer.step()",
+        *filled(_constraints(training, arm, l1), arm.after_step),
+        *["scheduler.step()"] * bool(schedule),
+    ]
     own = {
         n: setting.get(n, o.neutral) for n, o in experiment.regularizers.items() if not o.penalty
     }
     built = ", ".join(f"{name}={_literal(value)}" for name, value in own.items())
-    schedule = _schedule(training)
     last = regularizer.last_epoch(setting) if regularizer.last_epoch else training.epochs
-    step = [
-        "optimizer.zero_grad()",
-        *structure.loss_lines,
-        *(line.format(**values) for line in _terms(training, regularizer, l1, l2)),
-        "loss.backward()",
-        *[f"nn.utils.clip_grad_norm_(model.parameters(), {training.clip_norm})"]
-        * bool(training.clip_norm),
-        "optimizer.step()",
-        *_after_step(training, regularizer, values, l1),
-        *["scheduler.step()"] * bool(schedule),
-    ]
-    rate = regularizer.dropout(setting) if regularizer.dropout else 0
     return "\n".join(
         [
             f"# `model` is newly built{f', with {built}' * bool(own)}.",
@@ -90,37 +94,57 @@ def training_loop(
             "import torch",
             "from torch import nn",
             "from torch.nn import functional as F",
-            *[_DROPOUT.format(rate=_literal(rate)).rstrip()] * bool(rate),
             "",
-            *_optimizer(training, structure, setting["lr"], 0 if training.has_l2_in_loss else l2),
+            *_optimizer(training, exceptions, setting["lr"], 0 if training.has_l2_in_loss else l2),
             *schedule,
+            *filled(arm.setup),
             f"for epoch in range({_literal(min(last, training.epochs))}):",
             "    model.train()",
             "    for batch in loader:",
             indent("\n".join(step), " " * 8),
             "model.eval()",
+            *filled(arm.end),
         ]
     )
 
 
-def _of_built_in(experiment: Experiment, design: Design) -> Structure:
+def _filled(
+    texts: Sequence[str],
+    values: Mapping[str, str],
+    blocks: Mapping[str, list[str]],
+    inputs: Sequence[str],
+) -> list[str]:
+    """The lines of these texts, with the names in braces filled in as `Lines` describes."""
+    lines = []
+    for line in filter(None, "\n".join(texts).splitlines()):
+        margin, text = line[: -len(line.lstrip())], line.lstrip()
+        if text.startswith("{") and (block := blocks.get(text[1:-1])):
+            lines += [margin + each for each in block]
+        elif "{x}" in text:
+            lines += [line.format_map({"x": x, **values}) for x in inputs]
+        else:
+            lines.append(line.format(**values))
+    return lines
+
+
+def _of_built_in(experiment: Experiment, design: Design) -> BatchLines:
     """Also of a module in a study that was stored without its structure."""
     task = task_for(experiment.data.task, design.classes, experiment.model.loss)
     width = (design.classes or 1) if experiment.model.kind == "custom" else task.outputs
-    return Structure(
-        parameters=design.parameters,
-        weights=design.weights,
-        loss_lines=["x, y = batch", f"loss = {task.loss_line('model(x)', 'y', width)}"],
+    return BatchLines(
+        loss=task.loss_line("output", "y", width),
+        partner_loss=task.loss_line("output", "y[partner]", width),
+        uniform_loss=task.uniform_line("output", "y", width),
     )
 
 
 def _optimizer(
-    training: TrainingSettings, structure: Structure, rate: float, decay: float
+    training: TrainingSettings, exceptions: dict[str, bool], rate: float, decay: float
 ) -> list[str]:
     rule = "p.ndim > 1" + ' or "bias" in n' * training.decay_bias
     lines = ["named = {n: p for n, p in model.named_parameters() if p.requires_grad}"]
-    if structure.exceptions:
-        lines += [f"mask = {structure.exceptions}"]
+    if exceptions:
+        lines += [f"mask = {exceptions}"]
         rule = "mask.get(n, p.ndim > 1)"
     options = "".join(
         f", {option}={value}"
@@ -162,31 +186,25 @@ def _schedule(training: TrainingSettings) -> list[str]:
     ]
 
 
-def _terms(training: TrainingSettings, regularizer: Regularizer, l1: float, l2: float) -> list[str]:
-    return [
-        *[_L2_TERM] * bool(l2 and training.has_l2_in_loss),
-        *[_L1_TERM] * bool(l1 and not training.algorithm.stacks),
-        *[f"loss = loss + {regularizer.penalty_line}"] * bool(regularizer.penalty_line),
-    ]
+def _terms(training: TrainingSettings, l1: float, l2: float) -> list[str]:
+    terms = [_L2_TERM] * bool(l2 and training.has_l2_in_loss)
+    terms += [_L1_TERM] * bool(l1 and not training.algorithm.stacks)
+    return [f"({term}).backward()" for term in terms]
 
 
-def _after_step(
-    training: TrainingSettings, regularizer: Regularizer, values: dict[str, str], l1: float
-) -> list[str]:
-    lines = _projection(regularizer) if regularizer.project_lines else []
+def _constraints(training: TrainingSettings, arm: Lines, l1: float) -> str:
+    lines = _projection(arm)
     if l1 and training.algorithm.stacks:
         lines.insert(0, _ADAM_THRESHOLD if training.algorithm.adaptive else _SGD_THRESHOLD)
-    gain = f" / (1 - {_literal(training.momentum)})" if training.momentum else ""
-    body = indent("\n".join(lines).format(**values | {"gain": gain}), " " * 4)
-    return ["with torch.no_grad():", body] if lines else []
+    return "with torch.no_grad():\n" + indent("\n".join(lines), " " * 4) if lines else ""
 
 
-def _projection(regularizer: Regularizer) -> list[str]:
+def _projection(arm: Lines) -> list[str]:
     return [
         "flat = torch.nn.utils.parameters_to_vector(weights).detach()",
-        *regularizer.project_lines,
+        arm.project.strip("\n"),
         "torch.nn.utils.vector_to_parameters(flat, weights)",
-    ]
+    ] * bool(arm.project)
 
 
 def sklearn_lines(

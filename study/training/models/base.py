@@ -77,6 +77,7 @@ class Model(ABC):
             l1_radius=(0.01 * l1_norm, 3 * l1_norm),
             subset=max(weights.penalized, 1),
             epochs=self.experiment.training.epochs,
+            inputs=weights.input_spread,
         )
 
     def decay_rates(self, reach: Ends) -> Ends:

@@ -77,7 +77,10 @@ class Reported(Custom):
     """Whatever the user's loop builds. Nothing is known of it, or of its optimizer, in advance."""
 
     def weights(self, replicate: Replicate, code: UserCode) -> Weights:
-        return Weights(parameters=1, penalized=1, l2_norm=1, l1_norm=1)
+        from study.training.probe import input_spread
+
+        spread = input_spread(self.experiment, replicate)
+        return Weights(parameters=1, penalized=1, l2_norm=1, l1_norm=1, input_spread=spread)
 
     def settled(
         self, stacked: bool | None, replicate: Callable[[], Replicate], code: UserCode

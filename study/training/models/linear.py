@@ -8,6 +8,7 @@ from study.data.replicate import Replicate
 from study.regularizers.base import Ends, Scales
 from study.training.geometry import Geometry, Weights
 from study.training.models.base import Model
+from study.training.objections import check_arms
 from study.usercode.code import UserCode
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ class Linear(Model):
         return f"a {'logistic' if classes else 'linear'} model with {size}"
 
     def weights(self, replicate: Replicate, code: UserCode) -> Weights:
+        check_arms(self.experiment, replicate)
         return self._dense_weights(replicate, ())
 
     def stacked(self, members: Members, code: UserCode) -> Stacked:

@@ -9,6 +9,7 @@ from study.errors import BadInput
 from study.regularizers.base import Ends
 from study.training.geometry import Geometry, Weights
 from study.training.models.base import Model
+from study.training.objections import check_arms
 from study.usercode.code import UserCode
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ class MLP(Model):
             raise BadInput(
                 "An mlp cannot learn from zero weights. Set model.init_std=null, or above 0."
             )
+        check_arms(self.experiment, replicate)
         return self._dense_weights(replicate, self.experiment.model.widths)
 
     def stacked(self, members: Members, code: UserCode) -> Stacked:

@@ -1,16 +1,20 @@
 """Calls a module on batches, and makes sense of what it returns."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from study.errors import BadInput
+from study.records.lines import BatchLines
+from study.regularizers.base import Target
 from study.tasks.base import Predicted, Task
 from study.tasks.own_loss import OwnLoss
 from study.tasks.tokens import IGNORED, Tokens, has_classes_second
-from study.usercode.batches import Batch, Call, called, logits, tensors
+from study.training.plain.inputs import Inputs
+from study.usercode.batches import LABELS, Batch, Call, called, logits, mapped, tensors
 
 
 def _own_loss(output: Any) -> Tensor | None:
@@ -29,12 +33,15 @@ class Forward:
         self.trains_on_own_loss = own is not None and not isinstance(task, OwnLoss)
         self.unwraps = logits(output) is not output and not self._loss_takes_all(output, batch.y)
         self._path_to_logits = ".logits" if hasattr(output, "logits") else '["logits"]'
+        self._path_to_loss = ".loss" if hasattr(output, "loss") else '["loss"]'
         self.shifts = False
         if isinstance(task, Tokens):
             self.shifts = own is not None and self._is_shifted(logits(output), batch.y, own)
             self._check_hidden(self.example)
         self._first = self._read(output, self.example.y)
         self._check_mean(*self._first)
+        self.inputs = Inputs(self.example)
+        self.inputs.set_ids_aside(module, lambda own: self(module, own))
 
     def _loss_takes_all(self, output: Any, target: Tensor) -> bool:
         """The user's loss may want the logits, or all that the module returned."""
@@ -79,27 +86,61 @@ class Forward:
         """The output and the target, as the task takes them."""
         return self._read(called(module, self.call.arguments(batch)), batch.y)
 
-    def training_loss(self, module: nn.Module, batch: Batch) -> Tensor:
-        output = called(module, self.call.arguments(batch))
+    def _loss(self, output: Any, target: Tensor) -> Tensor:
         if self.trains_on_own_loss and (own := _own_loss(output)) is not None:
             return own.mean()
-        return self.task.module_loss(*self._read(output, batch.y))
+        return self.task.module_loss(*self._read(output, target))
+
+    def training_loss(self, module: Callable[..., Any], batch: Batch) -> Tensor:
+        return self._loss(called(module, self.call.arguments(batch)), batch.y)
+
+    def mixed_loss(
+        self,
+        module: Callable[..., Any],
+        batch: Batch,
+        targets: Sequence[Target],
+        uniform: Tensor | None,
+    ) -> Tensor:
+        """The loss of a `TrainingBatch` of one member.
+
+        A module that computes its own loss from the labels is called again for each target.
+        """
+        output, terms = None, []
+        for share, rows in targets:
+            own = Batch(batch.x, *mapped(itemgetter(rows[0]), batch[1:]))
+            if output is None or self.trains_on_own_loss:
+                output = called(module, self.call.arguments(own))
+            terms.append(share * self._loss(output, own.y))
+        if uniform is not None:
+            terms.append(uniform * self.task.uniform_loss(*self._read(output, batch.y)))
+        return torch.stack(terms).sum()
 
     @property
     def first_predicted(self) -> Predicted | None:
         return self.task.predicted(logits(self._first[0]), self._first[1])
 
-    def lines(self) -> list[str]:
-        """From a DataLoader's `batch` to the `loss` of `training_loss`, in torch."""
-        start, (first, target) = self.call.lines(self.example), self._first
-        if self.trains_on_own_loss:
-            return [*start, "loss = output.loss"]
-        output, width = f"output{self._path_to_logits * self.unwraps}", 0
+    def lines(self) -> BatchLines:
+        """`training_loss` and the parts of `mixed_loss`, in torch."""
+        (*unpack, call), (first, target) = self.call.lines(self.example), self._first
+        output, y, width = f"output{self._path_to_logits * self.unwraps}", "y", 0
         if isinstance(first, Tensor):
             width = first.numel() // target.numel()
         if isinstance(self.task, Tokens) and has_classes_second(first, target):
             output += ".movedim(1, -1)"
-        return [*start, f"loss = {self.task.loss_line(output, 'y', width)}"]
+        if self.shifts:
+            output, y = f"{output}[:, :-1]", "y[:, 1:]"
+        loss, partner = (self.task.loss_line(output, each, width) for each in ("y", "y[partner]"))
+        if self.trains_on_own_loss:
+            outputs = "output", f"model(**x, {LABELS}=y[partner])"
+            loss, partner = (each + self._path_to_loss for each in outputs)
+        return BatchLines(
+            unpack=unpack,
+            call=call,
+            loss=loss,
+            partner_loss=partner,
+            uniform_loss=self.task.uniform_line(output, y, width) * self.task.has_classes,
+            inputs=self.inputs.real,
+        )
 
 
 def placement(module: nn.Module) -> tuple[torch.device, torch.dtype]:

@@ -26,9 +26,12 @@ class History:
     def begin(self, module: nn.Module) -> None:
         self.start = float(np.abs(self._point(module, False).columns[:NORM]).max())
 
+    def scores(self, epoch: int) -> bool:
+        return epoch in self._marks
+
     def record(self, module: nn.Module, epoch: int) -> None:
         self.epoch, self._latest = epoch, None
-        if epoch not in self._marks:
+        if not self.scores(epoch):
             return
         self._latest = self._point(module, is_complete=epoch == self.last)
         columns = self._points[epoch] = self._latest.columns

@@ -1,37 +1,73 @@
 """regstudy's own loop for one module."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 from study import seeds
 from study.regularizers.base import Regularizer, Setting
 from study.training import order
+from study.training.ascent import Ascent
+from study.training.averaging import Average
+from study.training.batch_changes import BatchChanges
 from study.training.dropout import dropping
 from study.training.outcome import TRAIN
+from study.training.plain.batch_norm import match_batch_norm
+from study.training.plain.forward import Forward
 from study.training.plain.history import History
 from study.training.plain.steps import Steps
+from study.usercode.batches import Batch
 from study.usercode.code import UserCode
 
 
 def train(
-    module: nn.Module, code: UserCode, regularizer: Regularizer, setting: Setting, history: History
+    module: nn.Module, code: UserCode, arm: Regularizer, setting: Setting, history: History
 ) -> None:
     """Gradients must be off, and torch's global generator seeded for the module's own dropout."""
     scorer = history.scorer
     experiment, seed, rows = scorer.experiment, scorer.replicate.seed, scorer.parts[TRAIN]
     training, forward = experiment.training, scorer.forward(module)
-    steps = Steps(module, experiment, code, regularizer, setting, training.steps(rows.count))
-    rate = regularizer.dropout
+    count, stream = training.steps(rows.count), seeds.stream(seed, "dropout")
+    values, buffers = [p for p in module.parameters() if p.requires_grad], [*module.buffers()]
+    columns = {
+        name: torch.tensor([[value]], dtype=rows.dtype, device=training.device)
+        for name, value in setting.items()
+    }
+    changes = arm.batch and BatchChanges(arm.batch, columns, [scorer.replicate])
+    ascent = arm.ascent and Ascent(values, buffers, [stream], arm.ascent(setting))
+    average = arm.average and Average(
+        values,
+        buffers,
+        arm.average(columns, count // training.epochs).item(),
+        partial(match_batch_norm, scorer, module, module),
+    )
+    steps = Steps(module, experiment, code, arm, setting, count, ascent)
     history.begin(module)
-    with dropping(module, seed, partial(rate, setting)) if rate else nullcontext():
+    with dropping(module, stream, partial(arm.dropout, setting)) if arm.dropout else nullcontext():
         for epoch, batches in enumerate(order.epochs(seed, rows.count, training.batch_size), 1):
             module.train()
-            for batch in rows.read(batches, seeds.derived(seed, "augmentation", epoch)):
-                steps.take(
-                    partial(forward.training_loss, module, batch.to(training.device, rows.dtype))
-                )
-            history.record(module, epoch)
+            for read in rows.read(batches, seeds.derived(seed, "augmentation", epoch)):
+                batch = read.to(training.device, rows.dtype)
+                steps.take(*_loss_of(module, forward, batch, changes))
+                if average:
+                    average.update()
+            with average.applied() if average and history.scores(epoch) else nullcontext():
+                history.record(module, epoch)
             if epoch >= history.last or history.has_failed:
-                return
+                break
+    if average:
+        average.apply()
+
+
+def _loss_of(
+    module: nn.Module, forward: Forward, batch: Batch, changes: BatchChanges | None
+) -> tuple[Callable[[Batch], Tensor], Batch]:
+    """The training loss as a function, and the batch to give it."""
+    if changes is None:
+        return partial(forward.training_loss, module), batch
+    changed = changes([x[None] for x in forward.inputs.of(batch)], len(batch.y))
+    loss = partial(forward.mixed_loss, module, targets=changed.targets, uniform=changed.uniform)
+    return loss, forward.inputs.replaced(batch, [x[0, 0] for x in changed.inputs])

@@ -12,11 +12,15 @@ from study.config.resolved import ResolvedExperiment, ResolvedTraining
 from study.errors import BadInput
 from study.regularizers.base import Regularizer, Setting
 from study.regularizers.penalties import soft_threshold
+from study.training.ascent import Ascent
 from study.training.decay_mask import penalized
 from study.training.schedules import schedule
+from study.training.start_decay import StartDecay
+from study.usercode.batches import Batch, mapped
 from study.usercode.code import UserCode
 
 Groups = list[dict[str, Any]]
+BatchLoss = Callable[[Batch], Tensor]
 
 
 def make_optimizer(training: ResolvedTraining, code: UserCode, groups: Groups, rate: float) -> Any:
@@ -67,6 +71,7 @@ class Steps:
         regularizer: Regularizer,
         setting: Setting,
         count: int,
+        ascent: Ascent | None,
     ) -> None:
         """`count` is the number of steps that the schedule spans."""
         self.module, self.regularizer, self.setting = module, regularizer, setting
@@ -79,6 +84,10 @@ class Steps:
         # The proximal step needs each weight's step size, which only the built-in rules tell.
         self.threshold = l1 if training.algorithm.stacks else 0
         self.l1_in_loss = l1 - self.threshold
+        self.ascent, hook = ascent, regularizer.decay_to_start
+        to_start = [StartDecay(weight, hook(setting)) for weight in self.weights] if hook else []
+        is_decoupled = training.algorithm.decoupled
+        self.start_shrinks, self.start_terms = (to_start, []) if is_decoupled else ([], to_start)
         groups = [
             {"params": self.weights, "weight_decay": l2 - self.l2_in_loss},
             {"params": others, "weight_decay": 0.0},
@@ -88,26 +97,59 @@ class Steps:
         closure = inspect.signature(self.optimizer.step).parameters.get("closure")
         self._needs_closure = closure is not None and closure.default is closure.empty
 
-    def _backward(self, batch_loss: Callable[[], Tensor]) -> Tensor:
+    def _batch_backward(self, batch_loss: BatchLoss, batch: Batch) -> Tensor:
+        """The user's penalty goes with the batch's loss, since it may read the activations."""
         self.module.zero_grad()
         with torch.enable_grad():
-            loss = batch_loss()
-            if self.l2_in_loss:
-                loss = loss + self.l2_in_loss * sum(w.square().sum() for w in self.weights) / 2
-            if self.l1_in_loss:
-                loss = loss + self.l1_in_loss * sum(w.abs().sum() for w in self.weights)
+            loss = batch_loss(batch)
             if self.regularizer.penalty:
                 loss = loss + self.regularizer.penalty(self.module, self.setting)
             loss.backward()
+        return loss
+
+    def _uphill_backward(self, ascent: Ascent, batch_loss: BatchLoss, batch: Batch) -> Tensor:
+        losses = []
+
+        def gradients() -> list[Tensor]:
+            # A module may change its input in place.
+            x = mapped(lambda part: part.clone() if isinstance(part, Tensor) else part, batch.x)
+            losses.append(self._batch_backward(batch_loss, batch._replace(x=x)))
+            return [
+                torch.zeros_like(p) if p.grad is None else p.grad.to_dense() for p in ascent.values
+            ]
+
+        ascent.gradients(gradients)
+        return losses[-1]
+
+    def _backward(self, batch_loss: BatchLoss, batch: Batch) -> Tensor:
+        if self.ascent:
+            loss = self._uphill_backward(self.ascent, batch_loss, batch)
+        else:
+            loss = self._batch_backward(batch_loss, batch)
+        if self.l2_in_loss or self.l1_in_loss or self.start_terms:
+            with torch.enable_grad():
+                terms = [decay.penalty for decay in self.start_terms]
+                if self.l2_in_loss:
+                    terms += [self.l2_in_loss * w.square().sum() / 2 for w in self.weights]
+                if self.l1_in_loss:
+                    terms += [self.l1_in_loss * w.abs().sum() for w in self.weights]
+                (total := torch.stack(terms).sum()).backward()
+            loss = loss + total
         if self.training.clip_norm:
             nn.utils.clip_grad_norm_(self.module.parameters(), self.training.clip_norm)
         return loss
 
-    def take(self, batch_loss: Callable[[], Tensor]) -> None:
+    def _shrink_to_start(self) -> None:
+        for decay in self.start_shrinks:
+            decay.shrink(self.optimizer.param_groups[0]["lr"])
+
+    def take(self, batch_loss: BatchLoss, batch: Batch) -> None:
         if self._needs_closure:
-            self.optimizer.step(partial(self._backward, batch_loss))
+            self._shrink_to_start()
+            self.optimizer.step(partial(self._backward, batch_loss, batch))
         else:
-            self._backward(batch_loss)
+            self._backward(batch_loss, batch)
+            self._shrink_to_start()
             self.optimizer.step()
         for weight in self.weights if self.threshold else ():
             rate = self.optimizer.param_groups[0]["lr"] * _gain(self.optimizer, weight)

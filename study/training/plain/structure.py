@@ -20,7 +20,7 @@ def structure(module: nn.Module, scorer: Scorer) -> Structure:
         weights=sum(own[name].numel() for name, flag in flags.items() if flag),
         exceptions={name: flag for name, flag in flags.items() if flag != (own[name].ndim > 1)},
         has_dropout=_is_random_in_training(module, scorer),
-        loss_lines=scorer.forward(module).lines(),
+        lines=scorer.forward(module).lines(),
     )
 
 

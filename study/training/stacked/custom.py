@@ -1,14 +1,17 @@
 """The user's own module, as a cohort of one replicate, through `torch.func`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
 
 import torch
 from torch import Tensor, nn
 
+from study import seeds
+from study.regularizers.base import Target, TrainingBatch
 from study.training.decay_mask import decayed
 from study.training.dropout import dropping
+from study.training.plain.batch_norm import match_batch_norm
 from study.training.plain.scorer import Scorer
 from study.training.stacked.members import Members, Stacked
 from study.training.stacked.parameters import Gradient, Parameter
@@ -43,22 +46,43 @@ class StackedModule(Stacked):
         self.rates = torch.zeros(self.trials) if rates is None else rates(members.columns)[:, 0]
         self.rate, self._hooks = self.rates[0], ExitStack()
         if rates is not None:
-            self._hooks.enter_context(dropping(net, replicate.seed, lambda: self.rate))
+            self.streams = [seeds.stream(replicate.seed, "dropout")]
+            self._hooks.enter_context(dropping(net, self.streams[0], lambda: self.rate))
 
     def _run(self, state: dict[str, Tensor], *inputs: Tensor) -> object:
         return torch.func.functional_call(self.net, state, inputs)
 
-    def gradients(self, x: Tensor, y: Tensor) -> Sequence[Gradient]:
-        batch = Batch(x[0].clone(), y[0])  # a module may change its input in place
+    def _gradients(self, loss: Callable[..., Tensor], *of_trials: Tensor) -> Sequence[Gradient]:
+        """`loss` gets a function that calls one trial's module, and that trial's `of_trials`."""
 
-        def member(state: dict[str, Tensor], rate: Tensor) -> Tensor:
+        def member(state: dict[str, Tensor], rate: Tensor, *own: Tensor) -> Tensor:
             self.rate = rate
-            return self.forward.task.module_loss(*self.forward(partial(self._run, state), batch))
+            return loss(partial(self._run, state), *own)
 
         with torch.enable_grad():
-            total = torch.vmap(member, randomness="same")(self.state, self.rates).sum()
+            total = torch.vmap(member, randomness="same")(self.state, self.rates, *of_trials).sum()
         gradients = torch.autograd.grad(total, self.leaves, materialize_grads=True)
         return [gradient.reshape(1, self.trials, -1).contiguous() for gradient in gradients]
+
+    def gradients(self, x: Tensor, y: Tensor) -> Sequence[Gradient]:
+        batch = Batch(x[0].clone(), y[0])  # a module may change its input in place
+        return self._gradients(lambda run: self.forward.training_loss(run, batch))
+
+    def changed_gradients(self, batch: TrainingBatch, y: Tensor) -> Sequence[Gradient]:
+        def loss(run: Callable[..., object], trial: Tensor, x: Tensor) -> Tensor:
+            def own(share: Tensor) -> Tensor:
+                return share.expand(1, self.trials).index_select(1, trial)
+
+            targets = [Target(own(share), rows) for share, rows in batch.targets]
+            uniform = None if batch.uniform is None else own(batch.uniform)
+            return self.forward.mixed_loss(run, Batch(x.clone(), y[0]), targets, uniform)
+
+        x, trials = batch.inputs[0][0], torch.arange(self.trials, device=y.device)[:, None]
+        return self._gradients(loss, trials, x.expand(self.trials, *x.shape[1:]))
+
+    def match_buffers(self) -> None:
+        for state in map(self.member, range(self.trials)):
+            match_batch_norm(self.scorer, self.net, partial(self._run, state))
 
     def member(self, trial: int) -> dict[str, Tensor]:
         """One trial's parameters and buffers."""

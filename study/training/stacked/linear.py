@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from study.training.stacked.formulas import Formulas, starting_layers
+from study.training.stacked.formulas import Formulas, Slopes, starting_layers
 from study.training.stacked.members import Members
 from study.training.stacked.parameters import Gradient, Parameter, Product
 
@@ -19,9 +19,8 @@ def _basis(members: Members, start: Tensor) -> Tensor | None:
     """
     training, regularizer = members.experiment.training, members.regularizer
     first = members.replicates[0]
-    by_feature = (
-        regularizer.threshold or regularizer.project or regularizer.dropout or first.unpenalized
-    )
+    hooks = regularizer.threshold, regularizer.project, regularizer.dropout, regularizer.batch
+    by_feature = any(hooks) or first.unpenalized
     few = 2 * (len(first.x) + first.task.outputs) < first.x.shape[1]
     if training.algorithm.adaptive or training.decay_bias or by_feature or not few:
         return None
@@ -79,12 +78,14 @@ class StackedLinear(Formulas):
         product = x.bmm(self._columns) if x.shape[1] == 1 else self._rows.bmm(x.mT)
         return product.view(*self.shape, self.width, -1)
 
-    def gradients(self, x: Tensor, y: Tensor) -> Sequence[Gradient]:
-        y = y.view(self.shape[0], 1, 1, -1)
-        if self.dropout is None:
-            return (Product(self.task.slopes(self.outputs(x), y), x),)
-        mask = self.dropout.mask(x.shape[2], x.shape[1])
-        mask[:, :, self._never_dropped] = 1
-        inputs = mask.mul_(x.mT[:, None])
-        slopes = self.task.slopes(self._matrices @ inputs, y) / x.shape[1]
+    def backward(self, x: Tensor, slopes_at: Slopes) -> Sequence[Gradient]:
+        replicates, (groups, rows, width) = self.shape[0], x.shape
+        if self.dropout is None and groups == replicates:
+            return (Product(slopes_at(self.outputs(x)), x),)
+        inputs = x.view(replicates, -1, rows, width).mT
+        if self.dropout is not None:
+            mask = self.dropout.mask(width, rows)
+            mask[:, :, self._never_dropped] = 1
+            inputs = mask.mul_(inputs)
+        slopes = slopes_at(self._matrices @ inputs) / rows
         return ((slopes @ inputs.mT).flatten(2),)

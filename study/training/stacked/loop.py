@@ -1,6 +1,7 @@
 """The loop that trains all members of a cohort at once."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +14,7 @@ from study.training.outcome import Watch, judged_column
 from study.training.schedules import schedule
 from study.training.stacked.members import Members, Stacked
 from study.training.stacked.parameters import penalized_weights
-from study.training.stacked.updates import Update
+from study.training.stacked.steps import Steps
 
 _EVALUATED_AT_ONCE = 2**20
 
@@ -78,9 +79,11 @@ class Cohort:
         scores = torch.stack([self._scores(self.train_rows), self._scores(self.held_rows)], -1)
         return torch.cat([scores[:, :, 0], norm[..., None], scores[:, :, 1:].flatten(2)], -1)
 
-    def epochs(self) -> Iterator[list[tuple[Tensor, Tensor]]]:
+    def epochs(self, is_prepared: bool = True) -> Iterator[list[tuple[Tensor, Tensor]]]:
         """Each epoch's batches. A replicate's order depends on its seed alone."""
         x, y = self.train_rows.x, self.train_rows.y
+        if not is_prepared:
+            x = self.members.tensor([replicate.x for replicate in self.members.replicates])
         replicates, count = x.shape[:2]
         size = self.members.experiment.training.batch_size
         while size >= count:
@@ -102,22 +105,22 @@ def train(cohort: Cohort, checkpoints: list[int], last: np.ndarray, watch: Watch
 
     Returns `Cohort.measure` at each checkpoint: [replicate, trial, checkpoint, column].
     """
-    model, training = cohort.model, cohort.members.experiment.training
-    update = Update(model.parameters, cohort.members)
-    state = [p.value for p in model.parameters] + model.buffers
+    steps, training = Steps(cohort.model, cohort.members), cohort.members.experiment.training
+    state, average = steps.state, steps.average
     # Members never touch one another, so one that has stopped can run on and be put back later.
     stopped: dict[int, list[Tensor]] = {}
     points: list[Tensor] = []
     step, marks = 0, set(checkpoints)
     judged = judged_column(cohort.members.experiment.search.metric)
     steady = training.schedule == "constant" and not training.warmup_epochs
-    for epoch, batches in enumerate(cohort.epochs(), 1):
+    for epoch, batches in enumerate(cohort.epochs(is_prepared=not steps.changes), 1):
         for x, y in batches:
             share = 1.0 if steady else schedule(training, len(batches), step)
-            update.step(model.gradients(x, y), share)
+            steps.take(x, y, share)
             step += 1
         if epoch in marks:
-            points.append(cohort.measure())
+            with average.applied() if average else nullcontext():
+                points.append(cohort.measure())
             if watch is not None:
                 hopeless = watch(epoch, points[-1][0, :, judged].numpy(force=True))
                 last[hopeless & (last > epoch)] = epoch
@@ -128,6 +131,8 @@ def train(cohort: Cohort, checkpoints: list[int], last: np.ndarray, watch: Watch
     for trial, saved in stopped.items():
         for tensor, values in zip(state, saved, strict=True):
             tensor[:, trial] = values
+    if average:
+        average.apply()
     final = points[-1] if epoch in marks and not stopped else cohort.measure()
     curves = torch.stack(points + [final] * (len(checkpoints) - len(points)), 2)
     over = torch.from_numpy(np.array(checkpoints) >= last[:, None]).to(curves.device)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from study import seeds
 from study.config.resolved import ResolvedExperiment
 from study.data.replicate import Replicate
-from study.regularizers.base import Regularizer, Setting
+from study.regularizers.base import Regularizer, Setting, TrainingBatch
 from study.tasks.base import Task
 from study.training.dropout import kept
 from study.training.stacked.parameters import Gradient, Parameter, penalized_weights
@@ -77,6 +77,7 @@ class Stacked(ABC):
 
     parameters: list[Parameter]
     buffers: list[Tensor]  # other state that training changes, each [replicate, trial, ...]
+    streams: Sequence[np.random.Generator] = ()  # of the dropout arm
     start: Tensor | None = None  # a linear model's first weights: [replicate, output, feature]
     width: int  # about how many values a member holds for each row that it evaluates
 
@@ -104,6 +105,13 @@ class Stacked(ABC):
     @abstractmethod
     def gradients(self, x: Tensor, y: Tensor) -> Sequence[Gradient]:
         """Of the mean loss in training mode, one for each parameter."""
+
+    @abstractmethod
+    def changed_gradients(self, batch: TrainingBatch, y: Tensor) -> Sequence[Gradient]:
+        """The same for a batch that the arm has changed. Its inputs are not prepared."""
+
+    def match_buffers(self) -> None:  # noqa: B027
+        """Measures the buffers anew, after the weights were replaced."""
 
     def outputs(self, x: Tensor) -> Tensor:
         """In evaluation mode: [replicate, trial, output, row]. Not needed beside `measure`."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from study.training.stacked.formulas import Formulas, starting_layers
+from study.training.stacked.formulas import Formulas, Slopes, starting_layers
 from study.training.stacked.members import Members
 from study.training.stacked.parameters import Gradient, Parameter
 
@@ -77,11 +77,10 @@ class StackedMLP(Formulas):
     def outputs(self, x: Tensor) -> Tensor:
         return self._forward(x, None)
 
-    def gradients(self, x: Tensor, y: Tensor) -> Sequence[Gradient]:
+    def backward(self, x: Tensor, slopes_at: Slopes) -> Sequence[Gradient]:
         tape: list[tuple[Tensor, Tensor]] = []
         rows = x.shape[1]
-        slopes = self.task.slopes(self._forward(x, tape), y.view(len(y), 1, 1, -1))
-        slopes = slopes.flatten(0, 1).div_(rows)
+        slopes = slopes_at(self._forward(x, tape)).flatten(0, 1).div_(rows)
         for depth in reversed(range(len(self.layers))):
             weights, (of_weights, of_bias) = self.layers[depth][0], self._gradients[2 * depth :][:2]
             torch.sum(slopes, -1, out=of_bias.flatten(0, 1))
