@@ -9,7 +9,7 @@ import optuna
 import torch
 from threadpoolctl import threadpool_limits
 
-from experiments.benchmarks import scale, searching, solving, studies, training
+from experiments.benchmarks import own_training, scale, searching, solving, studies, training
 from experiments.benchmarks.measuring import row
 
 BENCHMARKS = {
@@ -17,6 +17,7 @@ BENCHMARKS = {
     for benchmark in (
         *(studies.trials, studies.whole, training.linear, training.networks),
         *(searching.efficiency, searching.digits, solving.exact),
+        *(own_training.examples, own_training.overhead),
         *(scale.experiments, scale.tables, scale.many_trials),
     )
 }

@@ -123,7 +123,13 @@ def _network(
         torch.randn(ROWS + HELD_OUT, features),
         torch.randn(ROWS + HELD_OUT),
     )
-    ours = _cohort(settings, trials, count // trials, 1e-3, model=factory)
+    ours = _cohort(
+        settings,
+        trials,
+        count // trials,
+        1e-3,
+        functions={} if widths else {"model.factory": factory},
+    )
     return [
         ours,
         *(partial(way, factory, x, y, count, epochs) for way in (module_loop, plain_vmap)),

@@ -150,7 +150,7 @@ def loader_of(form):
 
 def by_hand(bench, factory, loss_of):
     """The validation loss after plain SGD. `loss_of(net, items)` is that of some items."""
-    net, train = bench.seeded(factory), list(bench.replicate.x.subset())
+    net, train = bench.seeded(factory).train(), list(bench.replicate.x.subset())
     optimizer = torch.optim.SGD(net.parameters(), **RATE)
     for batch in (batch for batches in bench.epochs() for batch in batches):
         optimizer.zero_grad()
