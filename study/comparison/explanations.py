@@ -117,9 +117,21 @@ def _summarize(
             },
             evidence_strength=float(np.median([e.strength for e in found])) if inside else None,
             noise=estimated if known is None else known,
-            separable=any(problem.separable() for problem in problems),
+            separable=_separable(resources, experiment, problems),
             relevant=true_weights(population) != 0 if population and sparse else None,
         )
+
+
+def _separable(
+    resources: Resources, experiment: ResolvedExperiment, folds: Sequence[Problem]
+) -> bool:
+    """Folds have fewer rows than the table, so they may be separable where its classes are not."""
+    if not all(fold.separable() for fold in folds):
+        return False
+    if experiment.data.train_rows is not None:
+        return True  # no model of this comparison sees more rows than a fold
+    whole = resources.replicate(experiment, Draw("final"))
+    return Problem(whole.x, whole.y, whole.task.classes, whole.penalized).separable()
 
 
 def _is_ridge(arm: Arm) -> bool:

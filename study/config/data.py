@@ -55,8 +55,11 @@ class TableData(Section):
     numeric: Names = ()
     unpenalized: Names = ()
     missing: Names = ()
+    not_missing: Names = ()
+    missing_indicators: bool = True
     group: str | None = None
     time: str | None = None
+    independent: bool = False
     validation: str | None = None
     test: str | None = None
     train_rows: int | None = Field(None, ge=2)

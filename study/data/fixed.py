@@ -97,6 +97,8 @@ class FixedSource(Source):
                     yield column.cat.codes.to_numpy(np.int64)
                 else:
                     yield np.nan_to_num(column.to_numpy(), nan=np.inf)
+            if table.missing_indicators and table.features.isna().any(axis=None):
+                yield "missing cells have indicators"
         yield from (table.target, repr(table.classes), table.part.astype(np.int64))
         keys = (table.groups, table.times)
         yield from (part.astype(np.int64) for part in keys if part is not None)

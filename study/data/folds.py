@@ -19,7 +19,7 @@ def fold(table: Table, experiment: ResolvedExperiment, draw: Draw, task: Task) -
     encoder, unpenalized, shift, scale = None, [], 0.0, 1.0
     if isinstance(table.features, pd.DataFrame):
         rows = table.features.iloc[train]
-        encoder = Encoder.fit(rows, table.missing, table.decimal)
+        encoder = Encoder.fit(rows, table.missing, table.decimal, table.missing_indicators)
         x, x_held = encoder.transform(rows), encoder.transform(table.features.iloc[held])
         unpenalized = [at for at, name in enumerate(encoder.sources) if name in table.unpenalized]
         if task.rescalable:

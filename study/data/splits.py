@@ -77,6 +77,23 @@ class Splits:
         if table.times is not None:
             return self._forward(rows, table.times[rows], number, count)
         groups = None if table.groups is None else table.groups[rows]
+        if groups is not None and table.groups_are_copies and table.classes:
+            return self._stratified_copies(rows, groups, number, purpose)
+        return self._shuffled(rows, groups, number, purpose)
+
+    def _stratified_copies(
+        self, rows: np.ndarray, groups: np.ndarray, number: int, purpose: str
+    ) -> Split:
+        """Copies have one class, so the first of each is dealt out by class and the rest follow."""
+        originals = rows[np.unique(groups, return_index=True)[1]]
+        held = self._shuffled(originals, None, number, purpose)[1]
+        is_held = np.isin(groups, groups[np.searchsorted(rows, held)])
+        return rows[~is_held], rows[is_held]
+
+    def _shuffled(
+        self, rows: np.ndarray, groups: np.ndarray | None, number: int, purpose: str
+    ) -> Split:
+        table = self.table
         if groups is not None:
             splitter, most = GroupKFold, len(np.unique(groups))
         elif table.classes:
@@ -103,8 +120,9 @@ class Splits:
         stretch = max(1, len(moments) // max(2 * count, self.data.folds))
         if len(moments) <= max(count, 2):
             raise BadInput(
-                f"data.time has too few distinct values ({len(moments)} in one split) for {count} "
-                "folds forward in time. Lower search.replicates, confirm.replicates or data.folds."
+                f"The time column has too few distinct values ({len(moments)} in one split) for "
+                f"{count} folds forward in time. "
+                "Lower search.replicates, confirm.replicates or data.folds."
             )
         splits = list(TimeSeriesSplit(max(count, 2), test_size=stretch).split(moments))
         train, held = splits[number - count]

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from study.config.data import TaskName
 
 Role = Literal["target", "numeric", "categorical", "group", "time", "ignored"]
+RULES = 2  # the edition of the rules by which tables are read today
 
 
 class Column(BaseModel):
@@ -23,3 +24,19 @@ class Description(BaseModel):
     rows_dropped: dict[str, int] = {}  # reason → count
     columns: list[Column] = []
     notes: list[str] = []
+    cautions: list[str] = []  # what the answer itself must say
+    rules: int = 1  # the edition of the rules by which the table was read
+
+    def changes_since(self, stored: "Description") -> list[str]:
+        """What today's rules do with the table of a study that was stored under earlier ones."""
+        before = {column.name: column for column in stored.columns}
+        if stored.rules == self.rules or list(before) != [column.name for column in self.columns]:
+            return []
+        changes = [note for note in self.notes if note not in stored.notes]
+        for now in self.columns:
+            was = before[now.name]
+            # What follows a semicolon says how rare levels are treated. The rest is counts.
+            if was.role != now.role or (";" in now.detail and ";" not in was.detail):
+                detail = f" ({now.detail})" * bool(now.detail)
+                changes.append(f"The role of '{now.name}' is now: {now.role}{detail}.")
+        return changes

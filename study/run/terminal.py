@@ -53,6 +53,8 @@ class Display:
                 self.note(f"  {role}: {', '.join(names[:_NAMES_SHOWN])}{more}")
         for text in read.notes:
             self.note(f"  {text}")
+        for text in read.cautions:
+            self.note(f"  Caution: {text}")
 
     @contextmanager
     def progress(self, total: int) -> Iterator[Callable[[int], None]]:

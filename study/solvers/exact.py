@@ -63,7 +63,7 @@ class Problem:
         return None if self._classes else maximize_evidence(self._design, noise)
 
     def separable(self) -> bool:
-        """Whether no unpenalized logistic fit exists. False for regression."""
+        """Whether a linear rule gets every row's class right. False for regression."""
         return bool(self._classes) and self._logistic.separable()
 
     def _penalized_fits(self, penalties: Sequence[tuple[float, float]]) -> np.ndarray:

@@ -6,8 +6,7 @@ import numpy as np
 
 from study.solvers.design import DesignMatrix
 from study.solvers.logloss import LogLoss
-from study.solvers.newton import DAMPING, LARGEST_HESSIAN, Newton
-from study.solvers.quadratic import Quadratic
+from study.solvers.newton import Newton
 
 
 class Logistic:
@@ -45,24 +44,10 @@ class Logistic:
         return np.concatenate([free, weights], axis=-1)
 
     def separable(self) -> bool:
-        """Whether the unpenalized loss of the classes that are present has no minimum.
-
-        Separation is complete when the fit gets every row right. When it is only quasi-complete,
-        each Newton step still widens some margin by 1 or more, where at a minimum it moves none.
-        """
-        loss, w = self._rotated, self._unpenalized
-        logits = loss.per_class(w @ loss.columns)
-        if np.array_equal(logits == logits.max(0), loss.truth):
-            return True
-        if w.size > LARGEST_HESSIAN:
-            return False
-        _, chances = loss.evaluate(w)
-        hessian = loss.hessian(chances, np.ones(w.shape, bool))
-        model = Quadratic(hessian + np.diag(DAMPING * np.tile(loss.squares, loss.outputs)))
-        zeros = np.zeros(w.size)
-        step = model.minimize(zeros, loss.gradient(chances).ravel(), zeros).reshape(w.shape)
-        moves = loss.per_class(step @ loss.columns)[loss.truth.any(1)]
-        return bool(np.ptp(moves, axis=0).max() > 0.5)
+        """Whether a linear rule gets every row right. If one does, the unpenalized fit does."""
+        loss = self._rotated
+        logits = loss.per_class(self._unpenalized @ loss.columns)
+        return np.array_equal(logits == logits.max(0), loss.truth)
 
     @cached_property
     def _unpenalized(self) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The logged model. MLflow stores this script, and runs it wherever the model is loaded.
 
-It imports nothing from `study`: the encoder's source is one of its artifacts. So a model predicts
+It imports nothing from `study`: the encoder's source is among its artifacts. So a model predicts
 the same under any later regstudy, or none.
 """
 
@@ -15,6 +15,13 @@ import numpy as np
 import pandas as pd
 from mlflow.models import set_model
 from mlflow.pyfunc.model import PythonModel
+
+
+def _module(path: Path) -> Any:
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    assert spec is not None and spec.loader is not None
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    return module
 
 
 def _first(output: Any) -> Any:
@@ -49,10 +56,9 @@ class Winner(PythonModel):
         self.fit = json.loads((folder / "fit.json").read_text("utf-8"))
         self.encoder = self.network = None
         if self.fit["encoder"]:
-            spec = importlib.util.spec_from_file_location("encoding", folder / "encoding.py")
-            assert spec is not None and spec.loader is not None
-            spec.loader.exec_module(encoding := importlib.util.module_from_spec(spec))
+            encoding = _module(folder / "encoding.py")
             self.encoder = encoding.Encoder.from_json(self.fit["encoder"])
+            self.cells, self.units = encoding.Cells, _module(folder / "units.py")
         if self.fit["weights"] is None:
             self.network = pickle.loads((folder / "network.pkl").read_bytes())
 
@@ -80,6 +86,13 @@ class Winner(PythonModel):
             table = self.encoder.select(self._table(rows)).set_axis(self.encoder.columns, axis=1)
             for name, level in self.fit["blank_levels"].items():
                 table[name] = table[name].astype(object).fillna(level)
+            codes = self.fit["column_codes"]
+            for name, unit in self.fit["units"].items():
+                missing = [*self.encoder.missing, *codes.get(name, ())]
+                table[name] = self.units.without_unit(table[name], unit, missing)
+            for name, own in codes.items():
+                cells = self.cells(own, self.encoder.decimal)
+                table[name] = table[name].mask(cells.blank(table[name]))
             return np.asarray(self.encoder.transform(table))
         x, shape = _array(rows), tuple(self.fit["shape"])
         if x.shape[1:] not in (shape, (np.prod(shape),)):  # a CSV holds flat rows

@@ -100,16 +100,17 @@ def test_an_absent_class_is_never_predicted_and_is_no_separation():
 def test_separation_agrees_with_a_linear_program(classes):
     answers = []
     for seed in range(60):
-        x, y = draw(12 + seed, 5, classes, seed)
+        x, y = draw(10 + seed // 3, 5, classes, seed)
         if seed % 4 == 0:
             x[:, -1] = np.arange(len(y)) == 0  # a category of one row: quasi-complete
-        # Is there a direction that narrows no row's margin over any class, and widens some?
+        # Is there a direction that gives every row a margin over every other class?
         sides = np.eye(classes)[y][:, None] - np.eye(classes)
         margins = np.einsum("ick,ij->ickj", sides, np.column_stack([x, np.ones(len(y))]))
         margins = margins.reshape(len(y) * classes, -1)
-        widest = linprog(-margins.sum(0), -margins, np.zeros(len(margins)), bounds=(-1, 1))
+        margins = margins[margins.any(1)]
+        found = linprog(0 * margins[0], -margins, -np.ones(len(margins)), bounds=(None, None))
         answers.append(Problem(x, y, classes).separable())
-        assert answers[-1] == (widest.fun < -1e-6), seed
+        assert answers[-1] == found.success, seed
     assert 15 < sum(answers) < 45
 
 

@@ -15,14 +15,21 @@ import numpy as np
 import pandas as pd
 
 # "None" and "-" are absent on purpose: they are as often a category or a zero.
-MISSING = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"})
+MISSING = frozenset(
+    {"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"}
+    | {"#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#ERROR!"}
+    | {"#NV", "#WERT!", "#ZAHL!", "#BEZUG!", "#VALEUR!", "#NOMBRE!", "#¡DIV/0!", "#¡VALOR!", "#N/D"}
+)
+ABSENT = "(missing)"  # the level of the missing cells
+OTHER = "(other)"  # the level that pools the rare ones
 
 _THOUSANDS = {
-    ".": re.compile(r"[+-]?[1-9]\d{0,2}([, '’]\d{3})+(\.\d*)?"),
+    ".": re.compile(r"[+-]?[1-9](\d{0,2}([, '’]\d{3})+|\d?(,\d\d)+,\d{3})(\.\d*)?"),
     ",": re.compile(r"[+-]?[1-9]\d{0,2}([. '’]\d{3})+(,\d*)?"),
 }
 _PLAIN = re.compile(r"[+-]?\d{1,300}(\.\d*)?")
 _BOOLEANS = {"true": "True", "false": "False"}
+_LAYOUT = ("columns", "levels", "missing", "decimal", "gapped")
 
 
 def tidy(cell: object) -> str:
@@ -60,6 +67,20 @@ def label(cell: object, decimal: str) -> str:
         return _BOOLEANS.get(text.lower(), text.removesuffix(" 00:00:00"))
     whole, _, fraction = pointed.partition(".")
     return repr(float(pointed)) if fraction.strip("0") else str(int(whole))
+
+
+def is_constant(values: np.ndarray) -> bool:
+    """Whether these numbers differ by rounding error at most, as 0.3 and 0.1 + 0.2 do."""
+    low, high = float(values.min()), float(values.max())
+    size = max(-low, high)
+    if size < 1e-12:
+        # What is left of 0.1 + 0.2 − 0.3 is a multiple of 2⁻⁶⁰, and a small measurement is not.
+        steps = values * 2.0**60
+        return low == high or bool(size >= 2.0**-60 and np.allclose(steps, steps.round(), 0, 1e-6))
+    if high - low > 4e-7 * size or (values == values.round()).all():
+        return low == high
+    # The error of float32 is wider than that of float64, but leaves room for only a few values.
+    return high - low < 1e-13 * size or (size < 1e4 and len(np.unique(values)) <= 4)
 
 
 class Cells:
@@ -117,8 +138,10 @@ class Cells:
 class Encoder:
     """encoded = (value − mean) / scale, where a category's value is a 0/1 indicator.
 
-    A missing value and a category that training did not see both take the mean, so encode as 0.
-    So does every value of a column that was constant in training, as nothing was learned of it.
+    Where training had missing cells, they are the level ABSENT of a categorical column, and a
+    numeric column has an indicator for them. An unseen category is the level OTHER, if training had
+    that. Any other unknown value takes the mean, so encodes as 0. So does every value of a column
+    that was constant in training, as nothing was learned of it.
     """
 
     mean: np.ndarray
@@ -131,30 +154,47 @@ class Encoder:
         levels: Mapping[str, list[str]],
         missing: Sequence[str],
         decimal: str,
+        gapped: Sequence[str],
     ) -> None:
         self.columns = list(columns)
         self.levels = dict(levels)
         self.missing = list(missing)
         self.decimal = decimal
+        self.gapped = list(gapped)  # the numeric columns that have an indicator for missing
         self._cells = Cells(missing, decimal)
         self._numeric = np.array([name not in levels for name in columns], dtype=bool)
+        self._gapped = pd.Index(self.columns).isin(self.gapped)
         widths = [len(self._indicated(name)) if name in levels else 1 for name in columns]
-        self._starts = np.cumsum([0, *widths])
+        self._starts = np.cumsum([0, *(widths + self._gapped)])
 
     @classmethod
-    def fit(cls, features: pd.DataFrame, missing: Sequence[str] = (), decimal: str = ".") -> Self:
+    def fit(
+        cls,
+        features: pd.DataFrame,
+        missing: Sequence[str] = (),
+        decimal: str = ".",
+        indicators: bool = True,
+    ) -> Self:
         """Learn levels, means and population deviations from these rows, and from no others."""
         cells = Cells(missing, decimal)
         columns = [str(name) for name in features.columns.tolist()]
-        levels = {
-            columns[at]: cells.labels(features.iloc[:, at]).categories.tolist()
-            for at in np.flatnonzero(~_hold_numbers(features))
-        }
-        encoder = cls(columns, levels, missing, decimal)
+        numeric, levels = _hold_numbers(features), {}
+        for at in np.flatnonzero(~numeric):
+            labels = cells.labels(features.iloc[:, at])
+            # ABSENT comes first, so that a tick box keeps the indicator of its one word.
+            has_gaps = indicators and labels.isna().any()
+            levels[columns[at]] = list(
+                dict.fromkeys([ABSENT] * int(has_gaps) + [*labels.categories])
+            )
+        gaps = features.isna().to_numpy().any(axis=0) & numeric & indicators
+        encoder = cls(columns, levels, missing, decimal, [columns[at] for at in gaps.nonzero()[0]])
         values = encoder._values(features)
         absent = np.isnan(values)
-        highest = np.fmax.reduce(values, axis=0)
-        encoder.constant = ~(highest > np.fmin.reduce(values, axis=0))
+        highest, lowest = np.fmax.reduce(values, axis=0), np.fmin.reduce(values, axis=0)
+        encoder.constant = ~(highest > lowest)
+        is_narrow = highest - lowest < np.maximum(1e-6 * np.abs(highest), 1e-11)
+        for at in np.flatnonzero(is_narrow & ~encoder.constant):
+            encoder.constant[at] = is_constant(values[~absent[:, at], at])
         values[absent] = 0
         mean = values.sum(axis=0) / np.maximum(len(values) - absent.sum(axis=0), 1)
         encoder.mean = np.where(encoder.constant, np.nan_to_num(highest), mean)
@@ -176,11 +216,11 @@ class Encoder:
     def names(self) -> list[str]:
         """The encoded columns; an indicator is `column=level`."""
         names: list[str] = []
-        for name in self.columns:
+        for name, has_gaps in zip(self.columns, self._gapped, strict=True):
             if name in self.levels:
                 names += [f"{name}={level}" for level in self._indicated(name)]
             else:
-                names.append(name)
+                names += [name, f"{name}={ABSENT}"] if has_gaps else [name]
         return names
 
     @property
@@ -189,14 +229,14 @@ class Encoder:
         return list(np.repeat(np.array(self.columns, dtype=object), np.diff(self._starts)))
 
     def to_json(self) -> str:
-        layout = {key: getattr(self, key) for key in ("columns", "levels", "missing", "decimal")}
+        layout = {key: getattr(self, key) for key in _LAYOUT}
         fitted = {key: getattr(self, key).tolist() for key in ("mean", "scale", "constant")}
         return json.dumps(layout | fitted)
 
     @classmethod
     def from_json(cls, text: str) -> Self:
         state = json.loads(text)
-        encoder = cls(state["columns"], state["levels"], state["missing"], state["decimal"])
+        encoder = cls(*(state[key] for key in _LAYOUT))
         encoder.mean, encoder.scale = np.array(state["mean"]), np.array(state["scale"])
         encoder.constant = np.array(state["constant"], dtype=bool)
         return encoder
@@ -231,6 +271,8 @@ class Encoder:
             read = self._numbers if self._numeric[at] else self._indicators
             start, stop = self._starts[at : at + 2]
             values[:, start:stop] = read(self.columns[at], rows.iloc[:, at])
+        gapped = self._starts[:-1][self._gapped]
+        values[:, gapped + 1] = np.isnan(values[:, gapped])
         if (infinite := np.isinf(values).any(axis=0)).any():
             raise ValueError(f"Column '{self.sources[infinite.argmax()]}' has an infinite value.")
         return values
@@ -249,7 +291,8 @@ class Encoder:
             code = known.get(digit, known.get(word, -1))
             known = {digit: code, word: code} | known
         labels = self._cells.labels(column)
-        codes = np.array([*(known.get(text, -1) for text in labels.categories), -1])[labels.codes]
+        unseen, absent = known.get(OTHER, -1), known.get(ABSENT, -1)
+        codes = np.array([*(known.get(t, unseen) for t in labels.categories), absent])[labels.codes]
         indicated = np.arange(len(levels) - len(self._indicated(name)), len(levels))
         return np.where(codes[:, None] < 0, np.nan, codes[:, None] == indicated)
 

@@ -1,8 +1,9 @@
 """How a table writes its numbers and dates, where that can be told without guessing."""
 
+import re
 import warnings
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice
 
 import numpy as np
@@ -11,12 +12,22 @@ from pandas.tseries.api import guess_datetime_format
 
 from study.data.tables.encoding import number
 from study.data.tables.reading import Raw
+from study.data.tables.units import CURRENCY
 from study.errors import BadInput
 
 _CELLS_ASKED = 20  # of each column, for each mark
+# The forms of a date that pandas does not guess.
+_SHORT_YEARS = [
+    f"{first}{mark}{second}{mark}%y{clock}"
+    for first, second in (("%m", "%d"), ("%d", "%m"), ("%d", "%b"))
+    for mark in "/.-"
+    for clock in ("", " %H:%M", " %H:%M:%S")
+]
+_MONTHS = ["%b-%y", "%b %Y", "%b-%Y", "%B %Y", "%m/%Y"]
+_QUARTER = re.compile(r"^(\d{4})[ -]?Q([1-4])$")
 
 
-def find_decimal(raws: Sequence[Raw], unread: Collection[str]) -> str:
+def find_decimal(raws: Sequence[Raw], unread: Collection[str], units: Mapping[str, str]) -> str:
     """The mark under which more cells are numbers. `1,234` alone settles nothing."""
     votes: Counter[str] = Counter()
     doubt = None
@@ -25,6 +36,8 @@ def find_decimal(raws: Sequence[Raw], unread: Collection[str]) -> str:
             marks = [mark for mark in ".," if number(cell, mark) is not None]
             if len(marks) == 1:
                 votes[marks[0]] += 1
+            elif marks and "," in cell and _has_thousands_commas(units.get(name), raw.separator):
+                continue
             elif marks and ("," in cell or raw.separator == ";"):
                 doubt = doubt or f"'{cell}' in column '{name}' of {raw.source}"
     if doubt and votes["."] == votes[","]:
@@ -33,6 +46,12 @@ def find_decimal(raws: Sequence[Raw], unread: Collection[str]) -> str:
             "Name the decimal mark: data.decimal=. or data.decimal=,"
         )
     return "," if votes[","] > votes["."] else "."
+
+
+def _has_thousands_commas(unit: str | None, separator: str | None) -> bool:
+    """Money and amounts in parentheses have them, but between semicolons 1,459 € may be a price."""
+    is_money = unit is not None and (not unit or bool(CURRENCY.fullmatch(unit)))
+    return unit in ("$", "£") or (is_money and separator != ";")
 
 
 def _marked_cells(frame: pd.DataFrame, unread: Collection[str]) -> Iterator[tuple[str, str]]:
@@ -44,28 +63,40 @@ def _marked_cells(frame: pd.DataFrame, unread: Collection[str]) -> Iterator[tupl
                 yield from ((name, cell) for cell in islice(marked, _CELLS_ASKED))
 
 
+def date_orders(texts: pd.Index) -> list[np.ndarray]:
+    """Each text's rank in time, under every reading that fits all of them."""
+    return [pd.factorize(times, sort=True)[0] for times in _readings(texts) if not times.hasnans]
+
+
 def rank_times(name: str, labels: pd.Categorical) -> np.ndarray:
     """Each row's rank in time. Dates count only if every reading of them gives the same order."""
-    texts = labels.categories.tolist()
-    readings = [pd.to_numeric(labels.categories, errors="coerce")]
-    if readings[0].hasnans:
-        with warnings.catch_warnings(action="ignore"):
-            readings = [pd.to_datetime(texts, format="ISO8601", errors="coerce", utc=True)]
-            if readings[0].hasnans:
-                forms = [guess_datetime_format(texts[0], dayfirst) for dayfirst in (False, True)]
-                readings += [
-                    pd.to_datetime(texts, format=form, errors="coerce", utc=True)
-                    for form in forms
-                    if form
-                ]
-    orders = [pd.factorize(times, sort=True)[0] for times in readings if not times.hasnans]
+    texts, orders = labels.categories, date_orders(labels.categories)
     advice = "Write the times as numbers, or as year-month-day (2024-01-31)."
     if not orders:
-        unread = min((times.isna() for times in readings), key=np.sum).argmax()
+        unread = min((times.isna() for times in _readings(texts)), key=np.sum).argmax()
         raise BadInput(f"data.time: cannot read '{texts[unread]}' in column '{name}'. {advice}")
-    if (differs := orders[0] != orders[-1]).any():
+    if (differs := (np.array(orders) != orders[0]).any(axis=0)).any():
         raise BadInput(
             f"data.time: '{texts[differs.argmax()]}' in column '{name}' may have the day or the "
-            f"month first. {advice}"
+            f"month first. {advice} To split the rows at random instead, leave data.time unset "
+            "and set data.independent=true."
         )
     return np.asarray(orders[0][labels.codes], dtype=np.int64)
+
+
+def _readings(texts: pd.Index) -> list[pd.Index]:
+    """The texts as numbers, as ISO dates, or else in each form that fits the first of them."""
+
+    def dates(cells: pd.Index, form: str) -> pd.Index:
+        return pd.to_datetime(cells, format=form, errors="coerce", utc=True)
+
+    numbers = pd.to_numeric(texts.str.replace(_QUARTER, r"\1.\2", regex=True), errors="coerce")
+    if not numbers.hasnans:
+        return [numbers]
+    with warnings.catch_warnings(action="ignore"):
+        if not (iso := dates(texts, "ISO8601")).hasnans:
+            return [iso]
+        forms = {guess_datetime_format(texts[0], dayfirst) for dayfirst in (False, True)} - {None}
+        if not forms and re.search(r"\d\d", texts[0]):
+            forms = {f for f in (*_SHORT_YEARS, *_MONTHS) if not dates(texts[:1], f).hasnans}
+        return [iso, *(dates(texts, form) for form in sorted(forms))]

@@ -6,6 +6,7 @@ from statistics import median_high
 
 from study.config.data import TableData
 from study.data.tables.encoding import MISSING, number, tidy
+from study.data.tables.units import CURRENCY, amount
 
 Row = Sequence[object]
 
@@ -66,4 +67,7 @@ def _is_header(first: Row, body: Sequence[Row], settings: TableData) -> bool:
 
 
 def _is_number(cell: object) -> bool:
+    digits, unit = amount(cell) or ("", "")
+    if unit == "%" or CURRENCY.fullmatch(unit):
+        cell = digits
     return number(cell, ".") is not None or number(cell, ",") is not None

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from study.data.tables.encoding import is_constant
+
 RARE_ROWS = 2  # a value that at most this many rows hold is written nowhere
 # A column identifies people if it has many levels, and most of its rows are in small ones.
 _MANY_LEVELS = 13  # more than the months
 _SMALL_LEVEL_ROWS = 6
 _CELLS_ASKED = 100
-_ROUNDING = 1e-14  # 0.3 and 0.1 + 0.2 are one value
 
 _CONTACT = re.compile(
     r"""(?x)
@@ -29,7 +30,7 @@ _CONTACT = re.compile(
     """
 )
 _DIALLED = re.compile(r"(\+|0)\d{8,}")
-_NUMBER_NAME = re.compile(
+NUMBER_NAME = re.compile(
     r"(?i)(.*[\W_])?((tele|cell|mobile|home|work).?)?(phone|mobile|tel|fax|ssn|passport|msisdn)"
     r".?(n[or]\.?|num|number|\d)?|(.*[\W_])?(account|card|contact|security).?(n[or]\.?|num|number)"
 )
@@ -49,7 +50,7 @@ def are_personal_numbers(name: str, column: pd.Series, whole: np.ndarray) -> boo
     cells = column.head(_CELLS_ASKED).tolist()
     texts = [cell for cell in cells if isinstance(cell, str) and cell]
     dialled = sum(bool(_DIALLED.fullmatch(text)) for text in texts)
-    return bool(_NUMBER_NAME.fullmatch(name)) or 2 * dialled > len(texts)
+    return bool(NUMBER_NAME.fullmatch(name)) or 2 * dialled > len(texts)
 
 
 def identifies_people(labels: pd.Categorical) -> bool:
@@ -77,8 +78,10 @@ def reveals_a_number(values: np.ndarray) -> bool:
     # A value that all but two rows hold is the median of any five rows.
     first = sorted(present[: 2 * RARE_ROWS + 1].tolist())
     usual = first[len(first) // 2]
-    unusual = int((np.abs(present - usual) > _ROUNDING * abs(usual)).sum())
-    return 0 < unusual <= RARE_ROWS and not np.isin(present, (0, 1)).all()
+    distances = np.abs(present - usual)
+    nearest = np.argpartition(distances, len(present) - RARE_ROWS - 1)[:-RARE_ROWS]
+    is_revealing = is_constant(present[nearest]) and not is_constant(present)
+    return is_revealing and not np.isin(present, (0, 1)).all()
 
 
 def _is_contact(text: str) -> bool:

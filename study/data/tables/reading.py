@@ -42,6 +42,7 @@ class Raw:
     frame: pd.DataFrame
     separator: str | None = None
     notes: list[str] = field(default_factory=list)
+    lines: list[int] = field(default_factory=list)  # of each row, in a text file or a sheet
 
 
 def read_file(name: str, settings: TableData) -> Raw:
@@ -171,11 +172,14 @@ def _assemble(lines: Lines, source: str, settings: TableData, separator: str | N
     layout = find_layout([row for _, row in head], settings)
     rows = _of_width(chain(head[layout.start :], lines), layout.width, source)
     # In batches, because a cell takes three times the memory as a Python string.
-    batches, count = [], 0
+    batches = []
+    numbers: list[int] = []
     while batch := list(islice(rows, _BATCH_CELLS // layout.width)):
-        count += len(batch)
-        limits.check_shape(source, count, layout.width)
-        batches.append(pd.DataFrame(batch, dtype="str" if separator else object))
+        numbers += [line for line, _ in batch]
+        limits.check_shape(source, len(numbers), layout.width)
+        batches.append(
+            pd.DataFrame([row for _, row in batch], dtype="str" if separator else object)
+        )
     if not batches:
         raise BadInput(f"{source} has a header and no rows.")
     frame = pd.concat(batches, ignore_index=True)
@@ -183,14 +187,14 @@ def _assemble(lines: Lines, source: str, settings: TableData, separator: str | N
     kept = [at for at, name in enumerate(names) if name or any(map(tidy, frame[at]))]
     frame = frame.iloc[:, kept]
     frame.columns = [names[at] if layout.names else at + 1 for at in kept]
-    return Raw(source, read_frame(frame, source, settings).frame, separator, layout.notes)
+    return Raw(source, read_frame(frame, source, settings).frame, separator, layout.notes, numbers)
 
 
-def _of_width(lines: Lines, width: int, source: str) -> Iterator[Row]:
+def _of_width(lines: Lines, width: int, source: str) -> Lines:
     for line, row in lines:
         if len(row) < width or any(map(tidy, row[width:])):
             raise BadInput(
                 f"Line {line} of {source} has {len(row)} field(s) where the table has {width}. "
                 "Mend that line, or check data.separator and data.skip_rows."
             )
-        yield row[:width]
+        yield line, row[:width]

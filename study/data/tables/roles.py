@@ -3,30 +3,26 @@
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from study.data.tables import privacy
-from study.data.tables.encoding import Cells, tidy
+from study.data.tables import naming, privacy
+from study.data.tables.encoding import OTHER, Cells, is_constant, tidy
 from study.data.tables.reading import UNNAMED
 from study.errors import BadInput, suggestion
 from study.records.description import Role
 
 MOST_LEVELS = 100
 _LARGEST = 1e150  # its square is still a float64
-_FEW = 10
+FEW_WORDS = 10
+NESTED = "lists, records or bytes, not single values"
+_FEWEST_INDIVIDUALS = 5
+_CELLS_ASKED = 200
+_DATES = "dates; data.time orders the rows by them"
 
-_ID = re.compile(r"(?i:(.*[\W_])?(id|uuid)|id[\W_].*)|.*[a-z](Id|ID)")
-_NAME = re.compile(r"(?i)((first|last|full|sur|user).?)?name|patient|participant")
-_SERIAL = re.compile(
-    r"(?i)#|n[or]\.?|idx|index|row.?names?|"
-    r"(row|obs|case|sample|subject|patient|record|serial|customer|user).?(id|n[or]\.?|num|number)?"
-)
-_DATE = re.compile(
-    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.](\d\d?|[A-Za-z]{3})[-/.]\d{2,4})([ T].*)?"
-)
+DATE = re.compile(r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.](\d\d?|[A-Za-z]{3})[-/.]\d{2,4})([ T].*)?")
 _AMOUNT = r"[-+−(<>≤≥~=$€£¥₹\s]*[.,]?\d[\d.,'\s]*(e[-+]?\d+)?[)%$€£¥₹\s]*"
 _WITH_SIGNS = re.compile(_AMOUNT)
 _WITH_UNIT = re.compile(rf"([A-Z]{{3}} )?{_AMOUNT}([^\W\d]|[°/²³ ]){{0,8}}")
@@ -37,6 +33,7 @@ class Reading:
     role: Role
     detail: str = ""
     values: np.ndarray | pd.Categorical | None = None
+    note: str = ""  # a choice that the user should hear of
 
 
 class Names:
@@ -68,28 +65,54 @@ def read_feature(
     """The column's role and its values in the `used` rows. `role` is what the user declared."""
     if role is None and name.startswith(UNNAMED):
         return Reading("ignored", "row names or numbers: it has no name")
-    if role is None and column.dtype.kind in "mM":
-        return Reading("ignored", "dates; data.time orders the rows by them")
+    if role is None and column.dtype.kind == "M":
+        return Reading("ignored", _DATES)
     if role == "categorical" or (role is None and is_labelled(column)):
         return _read_categories(name, cells.labels(column[used]), declared=role is not None)
     values, strays = cells.numbers(column if used.all() else column[used])
-    if strays and role is None and not are_stray(values, strays):
+    if strays and role is None and (naming.is_code(name) or not are_stray(values, strays)):
         return _read_categories(name, cells.labels(column[used]), declared=False)
-    if strays and role is None and (_ID.fullmatch(name) or privacy.are_contacts(strays)):
+    if strays and role is None and (naming.is_label(name) or privacy.are_contacts(strays)):
         return _identifier()
     advice = "If they are categories, add it to data.categorical; to leave it out, to data.drop."
+    if role == "numeric":
+        advice = "Or take the column out of data.numeric."
     check_numbers(f"Column '{name}'", values, strays, advice)
     present = values[~np.isnan(values)]
     if not len(present):
         return Reading("ignored", "empty")
     if role is None and (present == np.round(present)).all():
-        if _ID.fullmatch(name) or privacy.are_personal_numbers(name, column, present):
+        if naming.ID.fullmatch(name) or privacy.are_personal_numbers(name, column, present):
             return _identifier()
         # Dropped rows leave gaps in the count, so the whole column is asked.
         if _numbers_rows(name, values if used.all() else cells.numbers(column)[0]):
             return Reading("ignored", "row numbers; data.numeric makes it a feature")
-    facts = ["constant"] if present.min() == present.max() else []
-    return Reading("numeric", _detail(facts, len(values) - len(present)), values)
+        if naming.INDIVIDUAL.fullmatch(name) and len(np.unique(present)) >= _FEWEST_INDIVIDUALS:
+            return _identifier()
+        if _are_codes(name, column) and len(np.unique(present)) > 2:
+            note = f"'{name}' holds codes, not quantities. data.numeric reads it as numbers."
+            reading = _read_categories(name, cells.labels(column[used]), declared=False)
+            return replace(reading, note=note)
+    return _read_numbers(name, values, present)
+
+
+def _read_numbers(name: str, values: np.ndarray, present: np.ndarray) -> Reading:
+    missing = len(values) - len(present)
+    if not is_constant(present):
+        return Reading("numeric", _detail([], missing), values)
+    note = f"'{name}' is constant up to rounding." if np.ptp(present) else ""
+    level = np.where(np.isnan(values), np.nan, present[0])
+    return Reading("numeric", _detail(["constant"], missing), level, note)
+
+
+def _are_codes(name: str, column: pd.Series) -> bool:
+    """Whether whole numbers are postal or similar codes, by their name or by zeros as in 02134."""
+    if naming.is_code(name):
+        return True
+    texts = [cell for cell in column.iloc[:_CELLS_ASKED].tolist() if isinstance(cell, str)]
+    digits = [text for text in texts if text.isdecimal()]
+    is_padded = any(text[0] == "0" for text in digits) and len(set(map(len, digits))) == 1
+    return is_padded and len(digits[0]) > 3 and not naming.is_time(name)
 
 
 def is_nested(column: pd.Series) -> bool:
@@ -112,11 +135,11 @@ def are_stray(values: np.ndarray, words: Sequence[str]) -> bool:
     """Whether these words are flaws in a column of numbers, rather than a column of text."""
     numbers = values[~np.isnan(values)]
     counts = Counter(words)
-    pattern = _WITH_UNIT if len(counts) > _FEW else _WITH_SIGNS
-    amounts = [w for w in counts if len(w) < 40 and pattern.fullmatch(w) and not _DATE.fullmatch(w)]
+    pattern = _WITH_UNIT if len(counts) > FEW_WORDS else _WITH_SIGNS
+    amounts = [w for w in counts if len(w) < 40 and pattern.fullmatch(w) and not DATE.fullmatch(w)]
     others = len(counts) - len(amounts)
     with_digits = sum(bool(re.search(r"\d", word)) for word in counts) - len(amounts)
-    if with_digits > 2 * _FEW and (numbers == np.round(numbers)).all():
+    if with_digits > 2 * FEW_WORDS and (numbers == np.round(numbers)).all():
         return False  # codes such as ticket numbers, some of which have letters
     numeric_cells = len(numbers) + sum(counts[word] for word in amounts)
     distinct = len(np.unique(numbers)) + len(amounts)
@@ -125,29 +148,38 @@ def are_stray(values: np.ndarray, words: Sequence[str]) -> bool:
 
 def check_numbers(subject: str, values: np.ndarray, strays: Sequence[str], advice: str) -> None:
     if strays:
-        mark = " Check data.decimal." if re.fullmatch(r"[-+\d\s]*[.,][\d.,\s]+", strays[0]) else ""
+        words = list(dict.fromkeys(strays))
+        is_marked = re.fullmatch(r"[-+\d\s]*[.,][\d.,\s]+", words[0])
+        remedy = "Write each cell as a number, or list those that mean missing in data.missing"
+        if len(words) <= FEW_WORDS and max(map(len, words)) <= 40:
+            remedy = f"If that means missing, set {naming.setting('data.missing', words)} for it"
         raise BadInput(
-            f"{subject} should hold numbers, but has '{strays[0][:40]}' ({len(strays)} such "
-            f"cell(s)).{mark} If that means missing, add it to data.missing. {advice}".rstrip()
+            f"{subject} should hold numbers, but has '{words[0][:40]}' ({len(strays)} such "
+            f"cell(s)).{' Check data.decimal.' * bool(is_marked)} {remedy}. {advice}".rstrip()
         )
     if (huge := np.abs(values) > _LARGEST).any():
         value = values[huge.argmax()]
+        codes = naming.setting("data.missing", map(str, np.unique(values[huge])[:FEW_WORDS]))
         raise BadInput(
             f"{subject} has {'an infinite' if np.isinf(value) else 'too large a'} value, {value}. "
-            f"Correct it, or treat it as missing with data.missing={value}."
+            f"Correct it, or treat it as missing (--set {codes})."
         )
 
 
 def _read_categories(name: str, labels: pd.Categorical, declared: bool) -> Reading:
     levels = labels.categories.tolist()
     present = int((labels.codes >= 0).sum())
-    if len(levels) < 2:
+    if not levels or not _varies(labels):
         return Reading("ignored", "constant" if levels else "empty")
     if not declared:
-        if _ID.fullmatch(name) or _NAME.fullmatch(name):
+        if naming.ID.fullmatch(name) or naming.PERSONS_NAME.fullmatch(name):
             return _identifier()
-        if all(map(_DATE.fullmatch, levels)):
-            return Reading("ignored", "dates; data.time orders the rows by them")
+        # `subject` may hold school subjects, but S01, S02, … are people.
+        are_numbered = len(levels) >= _FEWEST_INDIVIDUALS and all(t[-1].isdigit() for t in levels)
+        if are_numbered and naming.INDIVIDUAL.fullmatch(name):
+            return _identifier()
+        if all(map(DATE.fullmatch, levels)):
+            return Reading("ignored", _DATES)
         if len(levels) > min(MOST_LEVELS, max(present / 2, 2)):
             return Reading(
                 "ignored",
@@ -156,7 +188,7 @@ def _read_categories(name: str, labels: pd.Categorical, declared: bool) -> Readi
             )
         if privacy.identifies_people(labels):
             return _identifier()
-    facts = [f"{len(levels):,} levels"]
+    facts = [f"{len(levels):,} levels" if len(levels) > 1 else "one level"]
     if len({level.casefold() for level in levels}) < len(levels):
         facts.append("some differing only in letter case")
     return Reading("categorical", _detail(facts, len(labels) - present), labels)
@@ -169,13 +201,20 @@ def without_rare_values(reading: Reading, fitted: np.ndarray) -> Reading:
         return Reading("ignored", "its mean would reveal the values of a row or two")
     if isinstance(values, pd.Categorical) and (rare := privacy.rare_levels(values[fitted])):
         common, remedy = values.remove_categories(rare), "data.categorical keeps them"
-        if len(common[fitted].dropna().unique()) < 2:
+        is_rare = common.isna() & ~values.isna()
+        if not _varies(common[fitted & ~is_rare]):
             return Reading("ignored", f"constant but for levels of a row or two; {remedy}")
-        detail = (
-            f"{reading.detail}; {len(rare)} level(s) of a row or two read as missing ({remedy})"
-        )
-        return Reading(reading.role, detail, common)
+        pooled = common.set_categories(sorted({*common.categories, OTHER}))
+        pooled[is_rare] = OTHER
+        detail = f"{len(rare)} level(s) of a row or two pooled as {OTHER} ({remedy})"
+        return replace(reading, detail=f"{reading.detail}; {detail}", values=pooled)
     return reading
+
+
+def _varies(labels: pd.Categorical) -> bool:
+    """Whether there are two levels. Blanks count as one, as in a tick box, unless they are rare."""
+    levels = len(np.unique(labels.codes[labels.codes >= 0]))
+    return bool(levels + ((labels.codes < 0).sum() > privacy.RARE_ROWS) > 1)
 
 
 def _numbers_rows(name: str, values: np.ndarray) -> bool:
@@ -183,7 +222,7 @@ def _numbers_rows(name: str, values: np.ndarray) -> bool:
     values = values[~np.isnan(values)]
     if values[0] in (0, 1) and len(values) > 2 and (np.diff(values) == 1).all():
         return True
-    return bool(_SERIAL.fullmatch(name)) and len(np.unique(values)) == len(values)
+    return bool(naming.SERIAL.fullmatch(name)) and len(np.unique(values)) == len(values)
 
 
 def _identifier() -> Reading:

@@ -2,17 +2,34 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
 from study.config.data import TableData
-from study.data.tables import limits
-from study.data.tables.encoding import Cells, tidy
+from study.data.tables import limits, naming
+from study.data.tables.amounts import find_units, unit_notes, without_units
+from study.data.tables.checks.dependence import Dependence, find_dependence, own_split_notes
+from study.data.tables.checks.extremes import extreme_cautions
+from study.data.tables.checks.gaps import blank_levels, gap_notes
+from study.data.tables.checks.leaks import leak_cautions
+from study.data.tables.checks.missing_codes import refuse_missing_codes
+from study.data.tables.encoding import MISSING, Cells
 from study.data.tables.formats import find_decimal, rank_times
-from study.data.tables.reading import Raw, read_file, read_frame
+from study.data.tables.parts import (
+    Part,
+    joined,
+    place,
+    read_parts,
+    split_codes,
+    usable_rows,
+    without_codes,
+)
+from study.data.tables.reading import Raw
 from study.data.tables.roles import (
+    NESTED,
     Names,
     Reading,
     check_numbers,
@@ -22,13 +39,10 @@ from study.data.tables.roles import (
 )
 from study.data.tables.target import Label, given_labels, read_target
 from study.errors import BadInput
-from study.records.description import Column, Description, Role
+from study.records.description import RULES, Column, Description, Role
 
 _KEYS: tuple[Role, ...] = ("target", "group", "time")
-_SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
-_NESTED = "lists, records or bytes, not single values"
-# pandas reads these as missing in a CSV, and so does MLflow's server. Here they are categories.
-_MISSING_TO_PANDAS = {"None", "#NA", "#N/A N/A", "-NaN", "-nan"}
+_OR_DROP = "To leave the column out, add it to data.drop."
 
 
 @dataclass(frozen=True)
@@ -36,8 +50,8 @@ class Table:
     features: pd.DataFrame  # float64 or Categorical columns, with NaN for the missing
     target: np.ndarray  # float64, or int64 indices into `classes`
     classes: tuple[Label, ...]  # sorted; empty for regression
-    groups: np.ndarray | None  # codes of data.group
-    times: np.ndarray | None  # ranks of data.time; equal times share one
+    groups: np.ndarray | None  # a code for each row, shared by those that belong together
+    times: np.ndarray | None  # each row's rank in time; equal times share one
     part: np.ndarray  # 0 the table, 1 the user's validation rows, 2 the user's test rows
     unpenalized: tuple[str, ...]
     missing: tuple[str, ...]
@@ -46,27 +60,10 @@ class Table:
     labels: tuple[Label, ...] = ()  # `classes` as the user's rows spell them
     # For a column with no missing cell: its level that a CSV reader turns into a missing cell.
     blank_levels: dict[str, str] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class _Part:
-    """The table, or the validation or test rows that follow it."""
-
-    raw: Raw
-    names: Names
-    used: np.ndarray
-
-    def column(self, name: str) -> pd.Series:
-        return self.whole_column(name)[self.used]
-
-    def whole_column(self, name: str) -> pd.Series:
-        column = self.raw.frame[self.names.find(name, "Every file needs the table's columns")]
-        if is_nested(column):
-            raise BadInput(
-                f"Column '{name}' of {self.raw.source} holds {_NESTED}. "
-                "Convert it to numbers or text, or use another column."
-            )
-        return column
+    units: dict[str, str] = field(default_factory=dict)  # that a column's raw cells are written in
+    column_codes: dict[str, list[str]] = field(default_factory=dict)  # `missing`, for one column
+    missing_indicators: bool = True
+    groups_are_copies: bool = False
 
 
 def load_table(
@@ -74,80 +71,88 @@ def load_table(
     frame: pd.DataFrame | None = None,
     validation: pd.DataFrame | None = None,
     test: pd.DataFrame | None = None,
+    linear: bool = False,
 ) -> Table:
-    """A frame stands in for the file of the same purpose. Roles follow from the table's rows."""
+    """A frame stands in for the file of the same purpose. Roles follow from the table's rows.
+
+    `linear` says that the model is linear, and so cannot learn single rows of a long table.
+    """
     if settings.group and settings.time:
         raise BadInput("Set data.group or data.time, not both: folds can follow only one of them.")
-    raws = _read(settings, frame, validation, test)
+    raws = read_parts(settings, frame, validation, test)
     names = Names(raws[0].frame.columns.tolist(), raws[0].source)
     declared = _declared_roles(settings, names)
     keys = {role: name for name, role in declared.items() if role in _KEYS}
-    dropped = {name for name, role in declared.items() if role == "ignored"}
-    cells = Cells(settings.missing, settings.decimal or find_decimal(list(raws.values()), dropped))
+    missing, column_codes = split_codes(settings.missing, names)
+    raws, cells, units = _with_plain_numbers(raws, settings, declared, missing, column_codes)
 
     rows_dropped: dict[str, int] = {}
     parts = [
-        _usable_rows(raw, keys, cells, rows_dropped, 1 if code else limits.FEWEST_ROWS)
+        usable_rows(raw, keys, cells, rows_dropped, 1 if code else limits.FEWEST_ROWS)
         for code, raw in raws.items()
     ]
     part = np.repeat(list(raws), [each.used.sum() for each in parts])
-    keyed = {
-        role: pd.concat([each.column(name) for each in parts], ignore_index=True)
-        for role, name in keys.items()
-    }
-    target = read_target(keys["target"], keyed["target"], part == 0, cells, settings.task)
-    whole = {name: _read_column(name, declared.get(name), parts, cells) for name in names.names}
-    fitted = part != 2
-    readings = {
-        name: each if declared.get(name) == "categorical" else without_rare_values(each, fitted)
-        for name, each in whole.items()
-    }
+    own, target_name, target_cells = part == 0, keys["target"], joined(parts, keys["target"])
+    target = read_target(target_name, target_cells, own, cells, settings.task)
+    readings = {name: _read_column(name, declared.get(name), parts, cells) for name in names.names}
+    for name, reading in readings.items():
+        if declared.get(name) != "categorical":
+            readings[name] = without_rare_values(reading, part != 2)
     features = _features(readings)
-    blank_levels, blank_notes = _blank_levels(features, whole)
 
+    # For the checks, a class is the number 1 if it is the commonest class, and 0 if not.
+    y = target.values
+    outcome = (y == np.bincount(y).argmax()).astype(float) if target.classes else y
+    numbers = features.select_dtypes("number")
+    numbers = (
+        numbers if target.classes else pd.concat([numbers, pd.Series(y, name=target_name)], axis=1)
+    )
+    refuse_missing_codes(numbers, settings)
+    dependence = _declared_dependence(keys, parts, cells)
+    if len(keys) == 1 and not settings.independent:
+        spare = _spare_columns(readings, declared, parts)
+        dependence = find_dependence(spare, features, outcome, own, cells, linear)
+    readings |= {n: Reading(role) for n, role in dependence.roles.items() if n not in features}
+    cautions = leak_cautions(features, y, target_name, bool(target.classes))
+    cautions += extreme_cautions(numbers, features, outcome, partial(place, parts))
+
+    gaps = features.isna().sum().loc[lambda counts: counts > 0].to_dict()
+    levels_for_blanks, blank_notes = blank_levels(features, gaps)
     notes = [note for raw in raws.values() for note in raw.notes] + target.notes + blank_notes
     if cells.decimal == ",":
         notes.append("Read numbers with a decimal comma (data.decimal).")
-    notes += _duplicates(features, target.values)
-    groups = cells.labels(keyed["group"]).codes.astype(np.int64) if settings.group else None
-    times = rank_times(keys["time"], cells.labels(keyed["time"])) if settings.time else None
-    notes += _own_split_notes(part, groups, times)
+    notes += unit_notes({n: unit for n, unit in units.items() if n in (*features, target_name)})
+    notes += [reading.note for reading in readings.values() if reading.note]
+    notes += gap_notes(gaps, settings.missing_indicators)
+    notes += dependence.notes + own_split_notes(part, dependence)
     return Table(
         features=features,
-        target=target.values,
+        target=y,
         classes=target.classes,
-        groups=groups,
-        times=times,
+        groups=dependence.groups,
+        times=dependence.times,
         part=part,
         unpenalized=_unpenalized(settings.unpenalized, names, readings),
-        missing=settings.missing,
+        missing=tuple(missing),
         decimal=cells.decimal,
         description=Description(
             task=target.task,
-            target=keys["target"],
+            target=target_name,
             classes=[str(label) for label in target.classes],
             rows_used=len(part),
             rows_dropped=rows_dropped,
             columns=[Column(name=n, role=r.role, detail=r.detail) for n, r in readings.items()],
             notes=list(dict.fromkeys(notes)),
+            cautions=cautions,
+            rules=RULES,
         ),
-        labels=given_labels(keyed["target"], target, from_text=raws[0].separator is not None),
-        blank_levels=blank_levels,
+        labels=given_labels(target_cells, target, from_text=raws[0].separator is not None),
+        blank_levels=levels_for_blanks,
+        units={name: unit for name, unit in units.items() if name in features},
+        column_codes={name: codes for name, codes in column_codes.items() if name in features},
+        missing_indicators=settings.missing_indicators,
+        groups_are_copies=dependence.are_copies,
     )
-
-
-def _read(settings: TableData, *frames: pd.DataFrame | None) -> dict[int, Raw]:
-    paths = (settings.path, settings.validation, settings.test)
-    sources = ("the table", "the validation set", "the test set")
-    raws = {}
-    for code, (frame, path, source) in enumerate(zip(frames, paths, sources, strict=True)):
-        if frame is not None:
-            raws[code] = read_frame(frame, source, settings)
-        elif path:
-            raws[code] = read_file(path, settings)
-        elif code == 0:
-            raise BadInput("Name the table's file with --data (data.path).")
-    return raws
 
 
 def _declared_roles(settings: TableData, names: Names) -> dict[str, Role]:
@@ -176,35 +181,49 @@ def _declared_roles(settings: TableData, names: Names) -> dict[str, Role]:
     return roles
 
 
-def _usable_rows(
-    raw: Raw, keys: dict[Role, str], cells: Cells, dropped: dict[str, int], fewest: int
-) -> _Part:
-    """The rows that have a target, and a group or time if one is set. Counts the others."""
-    everything = _Part(raw, Names(raw.frame.columns, raw.source), np.ones(len(raw.frame), bool))
-    faults = {"a closing row of totals": _is_summary(raw.frame)}
-    for role, name in keys.items():
-        faults[f"missing {role}"] = cells.blank(everything.column(name))
-    used = everything.used.copy()
-    for reason, fault in faults.items():
-        if count := int((used & fault).sum()):
-            dropped[reason] = dropped.get(reason, 0) + count
-        used &= ~fault
-    if used.sum() < fewest:
-        raise BadInput(
-            f"Too few rows: {raw.source} has {used.sum()} with a {' and a '.join(keys)}, "
-            f"and needs at least {fewest}."
-        )
-    return _Part(raw, everything.names, used)
+def _with_plain_numbers(
+    raws: dict[int, Raw],
+    settings: TableData,
+    declared: dict[str, Role],
+    missing: list[str],
+    column_codes: dict[str, list[str]],
+) -> tuple[dict[int, Raw], Cells, dict[str, str]]:
+    """The files without their units and per-column codes, a reader of cells, and the units."""
+    as_target = {"regression": "numeric", "classification": "categorical"}.get(settings.task or "")
+    roles = {name: as_target if role == "target" else role for name, role in declared.items()}
+    numeric = {name for name, role in roles.items() if role == "numeric"}
+    unread = {name for name, role in roles.items() if role not in (None, "numeric")}
+    dropped = {name for name, role in roles.items() if role == "ignored"}
+    blanks = MISSING.union(missing, *column_codes.values())
+    units = find_units(raws[0].frame, blanks, unread, numeric)
+    raws = {code: without_units(raw, units, blanks) for code, raw in raws.items()}
+    decimal = settings.decimal or find_decimal(list(raws.values()), dropped, units)
+    raws = {code: without_codes(raw, column_codes, decimal) for code, raw in raws.items()}
+    return raws, Cells(missing, decimal), units
 
 
-def _is_summary(frame: pd.DataFrame) -> np.ndarray:
-    rows = np.zeros(len(frame), dtype=bool)
-    if frame.size and tidy(word := frame.iat[-1, 0]).casefold().rstrip(":") in _SUMMARIES:
-        rows[-1] = (frame.iloc[:, 0] == word).sum() == 1
-    return rows
+def _declared_dependence(keys: dict[Role, str], parts: list[Part], cells: Cells) -> Dependence:
+    if name := keys.get("group"):
+        return Dependence(groups=cells.labels(joined(parts, name)).codes.astype(np.int64))
+    if name := keys.get("time"):
+        return Dependence(times=rank_times(name, cells.labels(joined(parts, name))))
+    return Dependence()
 
 
-def _read_column(name: str, role: Role | None, parts: list[_Part], cells: Cells) -> Reading:
+def _spare_columns(
+    readings: dict[str, Reading], declared: dict[str, Role], parts: list[Part]
+) -> dict[str, pd.Series]:
+    """The columns that may turn out to be the group or the time. A dropped one still shows it."""
+    return {
+        name: joined(parts, name)
+        for name, reading in readings.items()
+        if declared.get(name) in (None, "ignored")
+        and (reading.role == "ignored" or naming.is_date(name) or naming.is_time(name))
+        and not is_nested(parts[0].raw.frame[name])
+    }
+
+
+def _read_column(name: str, role: Role | None, parts: list[Part], cells: Cells) -> Reading:
     """The role that the table's rows show, and the values in all parts."""
     if role == "ignored":
         return Reading(role, "in data.drop")
@@ -213,7 +232,7 @@ def _read_column(name: str, role: Role | None, parts: list[_Part], cells: Cells)
     table, *others = parts
     column = table.raw.frame[name] if role is None else table.whole_column(name)
     if is_nested(column):
-        return Reading("ignored", _NESTED)
+        return Reading("ignored", NESTED)
     reading = read_feature(name, column, table.used, cells, role)
     if reading.values is None or not others:
         return reading
@@ -225,7 +244,7 @@ def _read_column(name: str, role: Role | None, parts: list[_Part], cells: Cells)
 
 def _features(readings: dict[str, Reading]) -> pd.DataFrame:
     columns = {name: each.values for name, each in readings.items() if each.values is not None}
-    if all(readings[name].detail.startswith("constant") for name in columns):
+    if all(readings[name].detail == "constant" for name in columns):
         why = [f"'{name}': {each.detail or each.role}" for name, each in readings.items()]
         raise BadInput(f"No column can serve as a feature. {'. '.join(why[:6])}.")
     features = pd.DataFrame(columns)
@@ -238,31 +257,12 @@ def _features(readings: dict[str, Reading]) -> pd.DataFrame:
     return features
 
 
-def _more(name: str, role: Role, part: _Part, cells: Cells) -> np.ndarray | pd.Categorical:
+def _more(name: str, role: Role, part: Part, cells: Cells) -> np.ndarray | pd.Categorical:
     if role == "categorical":
         return cells.labels(part.column(name))
     values, strays = cells.numbers(part.column(name))
-    check_numbers(f"Column '{name}' of {part.raw.source}", values, strays, "")
+    check_numbers(f"Column '{name}' of {part.raw.source}", values, strays, _OR_DROP)
     return values
-
-
-def _blank_levels(
-    features: pd.DataFrame, readings: dict[str, Reading]
-) -> tuple[dict[str, str], list[str]]:
-    """The level that a missing cell must have been, and a note where that cannot be known."""
-    levels, notes = {}, []
-    for name, reading in readings.items():
-        if not isinstance(reading.values, pd.Categorical) or name not in features:
-            continue
-        words = sorted(_MISSING_TO_PANDAS.intersection(features[name].cat.categories))
-        if len(words) == 1 and not reading.values.isna().any():
-            levels[name] = words[0]
-        elif words:
-            notes.append(
-                f"pandas cannot tell the level '{words[0]}' of '{name}' from the missing cells "
-                "of a CSV. Send the served model JSON, or read with keep_default_na=False."
-            )
-    return levels, notes
 
 
 def _unpenalized(
@@ -274,31 +274,3 @@ def _unpenalized(
             why = reading.detail or f"the {reading.role}"
             raise BadInput(f"data.unpenalized: column '{name}' is no feature ({why}).")
     return found
-
-
-def _own_split_notes(
-    part: np.ndarray, groups: np.ndarray | None, times: np.ndarray | None
-) -> list[str]:
-    """The user's own splits are used as given, even where they cross groups or run back in time."""
-    notes = []
-    for code, name in ((1, "validation"), (2, "test")):
-        own, training = part == code, part == 0
-        if groups is not None and np.isin(groups[own], groups[training]).any():
-            notes.append(
-                f"Your {name} set shares groups with the table, so it does not test new groups."
-            )
-        if times is not None and (times[own] <= times[training].max()).any():
-            notes.append(
-                f"Your {name} set is not later than the table, so it does not test a forecast."
-            )
-    return notes
-
-
-def _duplicates(features: pd.DataFrame, target: np.ndarray) -> list[str]:
-    hashes = pd.util.hash_pandas_object(features, index=False)
-    if not (count := pd.DataFrame({"features": hashes, "target": target}).duplicated().sum()):
-        return []
-    return [
-        f"{count:,} row(s) repeat an earlier row and are kept. If they are copies, not new "
-        "observations, held-out losses will look better than they are."
-    ]

@@ -8,7 +8,7 @@ import pandas as pd
 
 from study.config.data import TaskName
 from study.data.tables import limits
-from study.data.tables.encoding import Cells, label, number
+from study.data.tables.encoding import Cells, is_constant, label, number
 from study.data.tables.roles import are_stray, check_numbers, is_labelled
 from study.errors import BadInput
 
@@ -34,9 +34,11 @@ def read_target(
     text = is_labelled(column) or (bool(strays) and not are_stray(values, strays))
     if task == "classification" or (task is None and text):
         return _read_classes(name, cells.labels(column), own)
-    check_numbers(
-        f"The target '{name}'", values, strays, "If it holds classes, set data.task=classification."
+    could_be_classes = (
+        strays and cells.labels(column).value_counts().min() >= limits.FEWEST_IN_CLASS
     )
+    advice = "If it holds classes, set data.task=classification." if could_be_classes else ""
+    check_numbers(f"The target '{name}'", values, strays, advice)
     distinct = np.unique(values[own])
     if len(distinct) <= _FEW_VALUES and np.abs(distinct).max() >= _EXACT_BELOW:
         count = len(cells.labels(column[own]).categories)
@@ -47,7 +49,7 @@ def read_target(
                 f"The target '{name}' has integers too large to tell apart as quantities. If they "
                 "are classes, set data.task=classification. Otherwise subtract the smallest."
             )
-    _check_varies(name, len(distinct))
+    _check_varies(name, 1 if is_constant(distinct) else len(distinct))
     if task is None and len(distinct) == 2:
         return _read_classes(name, Cells().labels(pd.Series(values)), own)
     notes = []

@@ -45,16 +45,40 @@ def test_matches_scikit_learn_on_new_rows():
     values = rng.normal(50, 7, size=(60, 5))
     values[rng.random(values.shape) < 0.2] = np.nan
     frame = pd.DataFrame(values, columns=list("abcde"))
-    expected = make_pipeline(SimpleImputer(), StandardScaler()).fit(values[:40])
+    expected = make_pipeline(SimpleImputer(add_indicator=True), StandardScaler()).fit(values[:40])
     encoded = Encoder.fit(frame[:40]).transform(frame[40:])
-    np.testing.assert_allclose(encoded, expected.transform(values[40:]), atol=1e-13)
+    values_then_indicators = np.hstack([encoded[:, ::2], encoded[:, 1::2]])
+    np.testing.assert_allclose(values_then_indicators, expected.transform(values[40:]), atol=1e-13)
+
+
+def test_missing_is_a_level_and_a_tick_box_keeps_its_word():
+    frame = pd.DataFrame({"tick": ["yes", None, None], "zone": ["a", "b", "NA"], "n": [1, None, 3]})
+    expected = ["tick=yes", "zone=(missing)", "zone=a", "zone=b", "n", "n=(missing)"]
+    assert Encoder.fit(frame).names == expected
+    assert Encoder.fit(frame, indicators=False).names == ["tick=yes", "zone=b", "n"]
+
+
+@pytest.mark.parametrize(
+    ("values", "constant"),
+    [
+        ([0.3, 0.1 + 0.2], True),
+        ([-3, -0.1 * 30 - 4e-16], True),
+        ([0, 0.1 + 0.2 - 0.3], True),
+        ([0.3, 0.30000001], True),
+        ([1.6e-19, 3.2e-19], False),
+        ([1e15, 1e15 + 1], False),
+        (1 + np.arange(9) * 1e-9, False),
+    ],
+)
+def test_a_column_that_varies_only_by_rounding_is_constant(values, constant):
+    assert Encoder.fit(pd.DataFrame({"a": values})).constant.tolist() == [constant]
 
 
 def test_constant_and_empty_columns_are_exactly_zero():
     encoder = Encoder.fit(
         pd.DataFrame({"a": [0.1] * 7, "b": np.nan, "c": pd.Categorical(["x"] * 7)})
     )
-    assert encoder.scale.tolist() == [1, 1, 1]
+    assert encoder.scale.tolist() == [1, 1, 1, 1]
     rows = pd.DataFrame({"a": [0.1, 900], "b": [4, None], "c": ["x", "y"]})
     assert not encoder.transform(rows).any()
 
@@ -75,7 +99,7 @@ def test_raw_rows_encode_as_the_table_did(features, row):
 
 
 @pytest.mark.parametrize("cell", [None, np.nan, pd.NA, "", "?", "NA", -99, -99.0, "-99.0", "gone"])
-def test_missing_values_take_the_mean(features, cell):
+def test_missing_values_take_the_mean_where_training_had_none(features, cell):
     encoder = Encoder.fit(features, missing=["-99", "gone"])
     assert not encoder.transform(pd.DataFrame([dict.fromkeys(features, cell)])).any()
 

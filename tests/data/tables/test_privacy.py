@@ -70,9 +70,9 @@ def test_a_number_that_the_mean_would_reveal_is_no_feature(few, rest):
     assert "c" not in features("c", few + rest * ROWS)
 
 
-def test_rare_levels_are_missing_unless_the_column_is_declared():
+def test_rare_levels_are_pooled_unless_the_column_is_declared():
     cells = ["once", "twice", "twice", *["a", "b"] * ROWS]
-    assert list(features("c", cells)["c"].cat.categories) == ["a", "b"]
+    assert list(features("c", cells)["c"].cat.categories) == ["(other)", "a", "b"]
     assert features("c", cells, categorical="c")["c"][0] == "once"
     assert "c" not in features("c", ["once", *["a"] * ROWS])
 

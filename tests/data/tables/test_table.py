@@ -71,9 +71,6 @@ def test_row_numbers_are_found_despite_dropped_rows_and_can_be_kept():
     [
         (cycle("1.5", "2", "7", "n.d."), "n.d."),
         (cycle("0", "1", "unknown", "unknown", "unknown"), "unknown"),
-        ([f"${at}" for at in range(ROWS)], r"\$0"),
-        ([f"{at} kg" for at in range(ROWS)], "0 kg"),
-        (cycle("5%", "10%"), "5%"),
         ([f"<0.{at}" if at < 25 else "3" for at in range(ROWS)], "<0.0"),
     ],
 )

@@ -1,0 +1,102 @@
+"""Which rows belong together, and so how the folds must be made."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from study.data.tables import naming
+from study.data.tables.checks.copies import find_copies
+from study.data.tables.checks.identifiers import FEWEST_GROUPS, find_identifier, merged
+from study.data.tables.checks.series import find_series
+from study.data.tables.encoding import Cells
+from study.errors import AmbiguousTable
+from study.records.description import Role
+
+_TURN_OFF = "data.independent=true splits the rows at random."
+
+
+@dataclass(frozen=True)
+class Dependence:
+    groups: np.ndarray | None = None  # a code for each row
+    times: np.ndarray | None = None  # a rank for each row
+    are_copies: bool = False  # each group is one row and its copies
+    roles: dict[str, Role] = field(default_factory=dict)  # of the column that showed it
+    notes: list[str] = field(default_factory=list)
+
+
+def find_dependence(
+    spare: dict[str, pd.Series],
+    features: pd.DataFrame,
+    target: np.ndarray,
+    own: np.ndarray,
+    cells: Cells,
+    linear: bool,
+) -> Dependence:
+    """`spare` has the raw columns that may be a group or a time. `own` marks the table's rows."""
+    no_features = {name: column for name, column in spare.items() if name not in features}
+    series = find_series(spare, cells, target, own)
+    identifier = find_identifier(no_features, cells, features.select_dtypes("number"), target)
+    if identifier and not _can_fold(identifier[1][own]):
+        identifier = None
+    if series and identifier and not _lie_at_one_time(identifier[1], series[1]):
+        raise AmbiguousTable(
+            f"The rows repeat by '{identifier[0]}', and the target also follows '{series[0]}'. "
+            "Folds can respect only one of these. To score predictions for new groups, add --set "
+            f"{naming.setting('data.group', [identifier[0]])} to the command. To score forecasts, "
+            f"add --set {naming.setting('data.time', [series[0]])} instead."
+        )
+    if series:
+        name, times = series
+        note = f"The target follows '{name}', so it is scored forward in time. {_TURN_OFF}"
+        return Dependence(times=times, roles={name: "time"}, notes=[note])
+    found = Dependence()
+    if identifier:
+        name, groups = identifier
+        note = (
+            f"'{name}' repeats, so the rows of each of its {len(np.unique(groups[own])):,} values "
+            f"share a fold. {_TURN_OFF}"
+        )
+        found = Dependence(groups, roles={name: "group"}, notes=[note])
+    return _with_copies(found, find_copies(features, target, linear), own)
+
+
+def _with_copies(found: Dependence, copies: np.ndarray | None, own: np.ndarray) -> Dependence:
+    if copies is None:
+        return found
+    groups = copies if found.groups is None else merged(found.groups, copies)
+    adds_nothing = found.groups is not None and groups.max() == found.groups.max()
+    if adds_nothing or not _can_fold(groups[own]):
+        return found
+    note = (
+        f"{len(copies) - copies.max() - 1:,} row(s) repeat an earlier row, which cannot be chance, "
+        f"so copies share a fold. {_TURN_OFF}"
+    )
+    return Dependence(groups, None, found.groups is None, found.roles, [*found.notes, note])
+
+
+def _can_fold(groups: np.ndarray) -> bool:
+    return len(np.unique(groups)) >= FEWEST_GROUPS
+
+
+def _lie_at_one_time(groups: np.ndarray, times: np.ndarray) -> bool:
+    """Whether no group spans two times, so that folds forward in time keep each group whole."""
+    return bool(pd.Series(times).groupby(groups).nunique().max() == 1)
+
+
+def own_split_notes(part: np.ndarray, dependence: Dependence) -> list[str]:
+    """The user's own splits are used as given, even where they cross groups or run back in time."""
+    groups, times, notes = dependence.groups, dependence.times, []
+    shared = "copies of rows" if dependence.are_copies else "groups"
+    for code, name in ((1, "validation"), (2, "test")):
+        own, training = part == code, part == 0
+        if groups is not None and np.isin(groups[own], groups[training]).any():
+            notes.append(
+                f"Your {name} set shares {shared} with the table, so it does not test new "
+                f"{'rows' if dependence.are_copies else 'groups'}."
+            )
+        if times is not None and (times[own] <= times[training].max()).any():
+            notes.append(
+                f"Your {name} set is not later than the table, so it does not test a forecast."
+            )
+    return notes

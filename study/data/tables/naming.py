@@ -1,0 +1,74 @@
+"""What a column's name says of its contents, and how messages name columns and settings."""
+
+import json
+import re
+import shlex
+from collections.abc import Iterable, Sequence
+
+_NUMBER = r"(id|n[or]\.?|nbr|num|number|#)"
+_INDIVIDUAL = (
+    "subject|subj|patient|participant|respondent|person|customer|client|user|student|household|"
+    "donor|animal"
+)
+
+ID = re.compile(r"(?i:(.*[\W_])?(id|uuid)|id[\W_].*)|.*[a-z](Id|ID)")
+PERSONS_NAME = re.compile(r"(?i)((first|last|full|sur|user).?)?name|patient|participant")
+INDIVIDUAL = re.compile(rf"(?i)({_INDIVIDUAL})[\W_]?({_NUMBER}|code|key)?")
+SERIAL = re.compile(
+    rf"(?i)#|n[or]\.?|idx|index|row.?names?|(row|obs|case|sample|record|serial|{_INDIVIDUAL}).?"
+    rf"{_NUMBER}?"
+)
+_CODE = re.compile(
+    r"(.* )?(?<!of )(zip|(zip|post|postal|pin|area)?code|postal|plz|postleitzahl|cep|fips|naics|"
+    r"sic|icd|mcc|sku|tract|zcta)"
+)
+_DATE = re.compile(r"(.* )?(date|datetime|timestamp)")
+_TIME = re.compile(r"(.* )?(time|hour|day|week|month|quarter|year|period)|t")
+_BIRTH = re.compile(r"birth|\bborn\b|\bdob\b")
+_NAMES_SHOWN = 6
+
+
+def is_code(name: str) -> bool:
+    return bool(_CODE.fullmatch(_words(name)))
+
+
+def is_label(name: str) -> bool:
+    """Whether its cells name things, and so are no quantities."""
+    return bool(ID.fullmatch(name) or INDIVIDUAL.fullmatch(name)) or is_code(name)
+
+
+def is_date(name: str) -> bool:
+    return bool(_DATE.fullmatch(_words(name)))
+
+
+def is_time(name: str) -> bool:
+    return bool(_TIME.fullmatch(_words(name)))
+
+
+def is_birth(name: str) -> bool:
+    return bool(_BIRTH.search(_words(name)))
+
+
+def listing(items: Sequence[str]) -> str:
+    """`a, b and c`, cut short after a few."""
+    more = [f"{len(items) - _NAMES_SHOWN:,} more"] * (len(items) > _NAMES_SHOWN)
+    *first, last = [*items[:_NAMES_SHOWN], *more] or [""]
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def quoted(names: Iterable[str]) -> str:
+    return listing([f"'{name}'" for name in names])
+
+
+def setting(key: str, values: Iterable[str]) -> str:
+    """A list setting as it is typed after `--set`."""
+    items = list(dict.fromkeys(values))
+    is_plain = not any("," in item or item.startswith(("[", "{")) for item in items)
+    return shlex.quote(
+        f"{key}={','.join(items) if is_plain else json.dumps(items, ensure_ascii=False)}"
+    )
+
+
+def _words(name: str) -> str:
+    """`SaleDate_2` is `sale date`."""
+    return " ".join(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
