@@ -43,7 +43,7 @@ def rows_for(experiment: Experiment, data: Any, validation: Any, test: Any) -> T
         parts = [part if part is None else _frame(part[0], part[1], name) for part in parts]
     elif any(part is not None and not isinstance(part, pd.DataFrame) for part in parts):
         raise BadInput("With a table, validation= and test= are DataFrames or file names.")
-    return load_table(settings, *parts)
+    return load_table(settings, parts[0], parts[1], parts[2], experiment.model.kind == "linear")
 
 
 def _bundled(name: str, images: bool) -> tuple[Any, Any]:

@@ -16,7 +16,7 @@ from mlflow.models import Model, ModelSignature
 from mlflow.types import ParamSchema, ParamSpec, Schema, TensorSpec
 
 from study.data.source import Source
-from study.data.tables import encoding
+from study.data.tables import encoding, units
 from study.errors import StudyError
 from study.records import Comparison
 from study.regularizers.base import Setting
@@ -36,6 +36,8 @@ class Servable:
     columns: tuple[str, ...] = ()  # all of the table's, in order
     target: str | None = None
     blank_levels: dict[str, str] = field(default_factory=dict)
+    units: dict[str, str] = field(default_factory=dict)
+    column_codes: dict[str, list[str]] = field(default_factory=dict)
 
 
 def servable(fitted: Fitted, comparison: Comparison, source: Source) -> Servable:
@@ -56,6 +58,8 @@ def servable(fitted: Fitted, comparison: Comparison, source: Source) -> Servable
         tuple(column.name for column in table.description.columns),
         table.description.target,
         table.blank_levels,
+        table.units,
+        table.column_codes,
     )
 
 
@@ -109,6 +113,7 @@ def write_model(parent: Parent, model_id: str, model: Servable) -> None:
         }
         (fit / "fit.json").write_text(json.dumps(state, default=str), "utf-8")
         shutil.copy(encoding.__file__, fit)
+        shutil.copy(units.__file__, fit)
         if fitted.module:
             (fit / "network.pkl").write_bytes(fitted.module)
         mlflow.pyfunc.save_model(
