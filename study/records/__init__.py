@@ -212,7 +212,7 @@ class Design(BaseModel):
     parameters: int
     weights: int  # the penalized ones among the parameters
     steps: int  # gradient steps in one confirmation fit; 0 for exact solutions
-    separable: bool  # no unpenalized logistic fit exists
+    separable: bool  # a linear rule gets every row right, so no unpenalized logistic fit exists
     exact_subset: bool  # best subsets are exact, not a heuristic's
 
 

@@ -33,7 +33,9 @@ _AGAINST_MEAN = {
 
 
 def verdict(record: Record) -> str:
-    return " ".join(sentences(record))
+    return " ".join(
+        [*sentences(record), *(record.description.cautions if record.description else ())]
+    )
 
 
 def sentences(record: Record) -> list[str]:

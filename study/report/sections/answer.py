@@ -34,6 +34,8 @@ def blocks(record: Record) -> Iterator[Block]:
     lead, colon, rest = first.rpartition(": ")
     yield Paragraph(rest, lead=f"{lead}{colon}".strip(), tone="answer")
     yield from (Paragraph(sentence, tone="answer") for sentence in further)
+    for caution in record.description.cautions if record.description else ():
+        yield Paragraph(caution, tone="caution")
     yield _scores(main)
     if any(arm.against_control for arm in main.arms.values()):
         yield _changes(main)
