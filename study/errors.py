@@ -13,6 +13,10 @@ class BadInput(StudyError, ValueError):
     """A setting, file or run that the user has to change. The command line exits with status 2."""
 
 
+class AmbiguousTable(BadInput):
+    """A table that can be read in two ways, between which only a setting can choose."""
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest of the known names, or lists the first few."""
     names = list(known)

@@ -196,9 +196,13 @@ def _supplied_again(
 ) -> Resources:
     """The user's rows and code, from where they were or from where they are now, checked."""
     from study.run.provenance import provenance
+    from study.run.rereading import check_same_reading, refusals_explained
 
-    resources = _gathered(relocated, objects)
+    with refusals_explained():
+        resources = _gathered(relocated, objects)
     was, now = manifest.provenance, provenance(manifest.experiment, resources)
+    if was.data_digest != now.data_digest:
+        check_same_reading(manifest.description, resources.source.description)
     if resources.code and resources.code.matches(was.model_digest):
         now.model_digest = was.model_digest  # regstudy 0.1.0 computed it in another way
     for what, key in (("data", "data_digest"), ("model code", "model_digest")):
