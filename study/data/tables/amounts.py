@@ -57,46 +57,53 @@ def _unit(name: str, column: pd.Series, blanks: Collection[str], declared: bool)
     cells = column.to_numpy(dtype=object, na_value="").tolist()
     if not _NOT_PLAIN.search("".join(map(str, cells))) or is_nested(column):
         return None
-    rows = Counter(cells)
-    filled = sum(count for cell, count in rows.items() if str(cell).strip() not in blanks)
-    words = [c for c in rows if _NOT_PLAIN.search(text := str(c).strip()) and text not in blanks]
+    rows = Counter(cell for cell in cells if str(cell).strip() not in blanks)
+    words = [cell for cell in rows if _NOT_PLAIN.search(str(cell))]
     if not any(amount(word) or seconds(word) for word in words[:_CELLS_ASKED]):
         return None
-    units = Counter(found[1] for found in map(amount, words) if found)
-    durations = [word for word in words if seconds(word) is not None]
-    unit, count = units.most_common(1)[0] if units else ("", 0)
-    if len(durations) > count:
-        unit, amounts = DURATION, durations
-    else:
-        amounts = [word for word in words if (found := amount(word)) and found[1] == unit]
-    if 2 * len(amounts) < len(words) and len(words) > FEW_WORDS and not declared:
+    unit, amounts = _commonest_unit(words)
+    if declared:
+        return unit
+    marked = sum(rows[cell] for cell in amounts)
+    plain = {cell: rows[cell] for cell in rows.keys() - {*words}}
+    fitting = marked + sum(count for cell, count in plain.items() if _goes_with(unit, str(cell)))
+    if 2 * fitting <= rows.total():
         return None
-    if declared or _is_sign(unit):
-        others = sum(rows[word] for word in {*words} - {*amounts})
-        return unit if declared or 2 * others < filled else None
+    if unit in ("%", "‰") or CURRENCY.match(unit) or (not unit and plain):
+        return unit
     # A few labels such as 2WD and 4WD, or the hours of a day, serve better as categories.
-    are_labels = len(amounts) <= min(FEW_WORDS, filled / 2)
-    are_hours = all(_FULL_HOUR.fullmatch(str(word)) for word in amounts) and naming.is_time(name)
-    is_usual = 2 * sum(rows[word] for word in words) > filled or "0" in rows or 0 in rows
-    return unit if is_usual and not are_labels and not are_hours else None
+    are_labels = len(amounts) <= min(FEW_WORDS, rows.total() / 2)
+    are_hours = naming.is_time(name) and all(_FULL_HOUR.fullmatch(str(each)) for each in amounts)
+    return None if are_labels or are_hours else unit
 
 
-def _is_sign(unit: str) -> bool:
-    return unit in ("", "%", "‰") or bool(CURRENCY.fullmatch(unit))
+def _commonest_unit(words: list[object]) -> tuple[str, list[object]]:
+    """The unit, and the words that are amounts in it."""
+    by_unit: dict[str, list[object]] = {}
+    for word in words:
+        if found := amount(word):
+            by_unit.setdefault(found[1], []).append(word)
+    # It comes last and so loses a tie: 90 min throughout stays in minutes, and 5 m in metres.
+    by_unit[DURATION] = [word for word in words if seconds(word) is not None]
+    return max(by_unit.items(), key=lambda item: len(item[1]))
+
+
+def _goes_with(unit: str, digits: str) -> bool:
+    """0.13 beside 13%, or 900 beside 1.2k, may be on another scale. A price or a zero is not."""
+    return not unit or bool(CURRENCY.fullmatch(unit)) or not digits.strip("0.,- ")
 
 
 def _check_one_scale(subject: str, column: pd.Series, unit: str, blanks: Collection[str]) -> None:
-    """0.13 beside 13%, or 900 beside 1.2k, may be on another scale. A price or a zero is not."""
     cells = [cell for cell in column.dropna().unique().tolist() if tidy(cell) not in blanks]
-    marked = [cell for cell in cells if _NOT_PLAIN.search(str(cell))]
-    for cell in cells if marked else ():
+    if not any(_NOT_PLAIN.search(str(cell)) for cell in cells):
+        return  # a validation or test set may hold plain numbers throughout
+    for cell in cells:
         digits, own = amount(cell) or ("0", unit)
-        if own == unit or (unit == DURATION and seconds(cell) is not None):
-            continue
-        if own or (unit and not CURRENCY.fullmatch(unit) and digits.strip("0.,-")):
-            usual = next((c for c in marked if (amount(c) or ("", unit))[1] == unit), unit)
+        is_duration = unit == DURATION and seconds(cell) is not None
+        if own != unit and not is_duration and (own or not _goes_with(unit, digits)):
+            usual = "durations" if unit == DURATION else f"in {unit or 'no unit'}"
             raise BadInput(
-                f"{subject} mixes units: it has '{tidy(usual)}' and '{tidy(cell)}'. Write all its "
-                f"cells in one unit. If '{tidy(cell)}' means missing, add it to data.missing. "
-                "If the column is a feature, data.drop leaves it out."
+                f"{subject} mixes units: most cells are {usual}, but one is '{tidy(cell)}'. Write "
+                "them all in one unit. If that cell means missing, add it to data.missing. "
+                "A feature can also go in data.categorical, or in data.drop."
             )

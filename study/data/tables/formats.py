@@ -24,7 +24,7 @@ _SHORT_YEARS = [
     for clock in ("", " %H:%M", " %H:%M:%S")
 ]
 _MONTHS = ["%b-%y", "%b %Y", "%b-%Y", "%B %Y", "%m/%Y"]
-_QUARTER = re.compile(r"^(\d{4})[ -]?Q([1-4])$")
+_PERIOD = re.compile(r"^(\d{4})[ -]?[QMW](\d\d?)$")  # 2024Q1, 2024-W05
 
 
 def find_decimal(raws: Sequence[Raw], unread: Collection[str], units: Mapping[str, str]) -> str:
@@ -90,7 +90,9 @@ def _readings(texts: pd.Index) -> list[pd.Index]:
     def dates(cells: pd.Index, form: str) -> pd.Index:
         return pd.to_datetime(cells, format=form, errors="coerce", utc=True)
 
-    numbers = pd.to_numeric(texts.str.replace(_QUARTER, r"\1.\2", regex=True), errors="coerce")
+    if _PERIOD.match(texts[0]):
+        texts = texts.str.replace(_PERIOD, lambda found: f"{found[1]}{found[2]:0>2}", regex=True)
+    numbers = pd.to_numeric(texts, errors="coerce")
     if not numbers.hasnans:
         return [numbers]
     with warnings.catch_warnings(action="ignore"):

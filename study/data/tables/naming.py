@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 _NUMBER = r"(id|n[or]\.?|nbr|num|number|#)"
 _INDIVIDUAL = (
     "subject|subj|patient|participant|respondent|person|customer|client|user|student|household|"
-    "donor|animal"
+    "employee|donor|animal"
 )
 
 ID = re.compile(r"(?i:(.*[\W_])?(id|uuid)|id[\W_].*)|.*[a-z](Id|ID)")
@@ -18,10 +18,10 @@ SERIAL = re.compile(
     rf"(?i)#|n[or]\.?|idx|index|row.?names?|(row|obs|case|sample|record|serial|{_INDIVIDUAL}).?"
     rf"{_NUMBER}?"
 )
-_CODE = re.compile(
-    r"(.* )?(?<!of )(zip|(zip|post|postal|pin|area)?code|postal|plz|postleitzahl|cep|fips|naics|"
-    r"sic|icd|mcc|sku|tract|zcta)"
+_PLACE_CODE = re.compile(
+    r"(.* )?(zip|(zip|post|postal|pin|area) ?code|postal|plz|postleitzahl|cep|fips|tract|zcta)"
 )
+_CODE = re.compile(r"(.* )?(?<!of )(code|naics|sic|icd|mcc|sku)")
 _DATE = re.compile(r"(.* )?(date|datetime|timestamp)")
 _TIME = re.compile(r"(.* )?(time|hour|day|week|month|quarter|year|period)|t")
 _BIRTH = re.compile(r"birth|\bborn\b|\bdob\b")
@@ -29,7 +29,11 @@ _NAMES_SHOWN = 6
 
 
 def is_code(name: str) -> bool:
-    return bool(_CODE.fullmatch(_words(name)))
+    return is_place_code(name) or bool(_CODE.fullmatch(_words(name)))
+
+
+def is_place_code(name: str) -> bool:
+    return bool(_PLACE_CODE.fullmatch(_words(name)))
 
 
 def is_label(name: str) -> bool:

@@ -14,7 +14,7 @@ from study.data.tables.reading import UNNAMED
 from study.errors import BadInput, suggestion
 from study.records.description import Role
 
-MOST_LEVELS = 100
+MOST_LEVELS, _MOST_PLACES = 100, 1_000
 _LARGEST = 1e150  # its square is still a float64
 FEW_WORDS = 10
 NESTED = "lists, records or bytes, not single values"
@@ -152,7 +152,9 @@ def check_numbers(subject: str, values: np.ndarray, strays: Sequence[str], advic
         is_marked = re.fullmatch(r"[-+\d\s]*[.,][\d.,\s]+", words[0])
         remedy = "Write each cell as a number, or list those that mean missing in data.missing"
         if len(words) <= FEW_WORDS and max(map(len, words)) <= 40:
-            remedy = f"If that means missing, set {naming.setting('data.missing', words)} for it"
+            remedy = (
+                f"If that means missing, say so (--set {naming.setting('data.missing', words)})"
+            )
         raise BadInput(
             f"{subject} should hold numbers, but has '{words[0][:40]}' ({len(strays)} such "
             f"cell(s)).{' Check data.decimal.' * bool(is_marked)} {remedy}. {advice}".rstrip()
@@ -180,13 +182,14 @@ def _read_categories(name: str, labels: pd.Categorical, declared: bool) -> Readi
             return _identifier()
         if all(map(DATE.fullmatch, levels)):
             return Reading("ignored", _DATES)
-        if len(levels) > min(MOST_LEVELS, max(present / 2, 2)):
+        is_place = naming.is_place_code(name)
+        if len(levels) > min(_MOST_PLACES if is_place else MOST_LEVELS, max(present / 2, 2)):
             return Reading(
                 "ignored",
                 f"names or free text: {len(levels):,} different values; "
                 "data.categorical makes it a feature",
             )
-        if privacy.identifies_people(labels):
+        if not is_place and privacy.identifies_people(labels):
             return _identifier()
     facts = [f"{len(levels):,} levels" if len(levels) > 1 else "one level"]
     if len({level.casefold() for level in levels}) < len(levels):

@@ -15,7 +15,7 @@ CURRENCY = re.compile(
     r"[A-Z]{0,2}\$|[€£¥￥₹₩₽₺₪฿]|USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|BRL|SEK|NOK|DKK|PLN|Rs\.?|kr\.?"
 )
 
-_WORD = r"(?:sq\.? |fl\.? )?(?:[^\W\d_]|[°/²³]){1,12}[23]?\.?"
+_WORD = r"(?:sq\.? |fl\.? )?(?:[^\W\d_]|[°²³]|/\d*){1,12}[23]?\.?"
 _AMOUNT = re.compile(
     rf"(?P<before>(?:[-+−( ]|(?P<prefix>{CURRENCY.pattern}))*)"
     r"(?P<digits>[.,]?\d(?:[\d.,'’ ]*\d)?(?:[eE][-+]?\d+)?|[-–])"
@@ -36,9 +36,9 @@ def amount(cell: object) -> tuple[str, str] | None:
     if len(text) > 40 or not (match := _AMOUNT.fullmatch(text)):
         return None
     before, digits, prefix, suffix = match.group("before", "digits", "prefix", "suffix")
-    if (prefix and suffix) or before.count("(") != match["after"].count(")"):
+    if before.count("(") != match["after"].count(")"):
         return None
-    unit = prefix or suffix or ""
+    unit = (prefix or "") + (suffix or "")
     if digits in "-–":  # the accounting format writes zero as `$ -`
         return ("0", unit) if CURRENCY.fullmatch(unit) else None
     if len(unit) > 2 and unit.islower():

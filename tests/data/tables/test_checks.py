@@ -186,6 +186,7 @@ def test_a_few_copies_in_a_long_table_matter_only_to_a_model_that_can_learn_them
     [
         ("when", DAYS),
         *(("when", DAYS.strftime(f)) for f in ("%d/%m/%Y", "%m/%d/%y", "%d-%b-%y", "%B %d, %Y")),
+        ("week", [f"{2020 + at // 50}-W{at % 50 + 1}" for at in range(ROWS)]),
         ("when", pd.period_range("1990", periods=ROWS, freq="M").astype(str)),
         ("when", pd.period_range("1970", periods=ROWS, freq="M").strftime("%b %Y")),
         ("when", pd.period_range("1970", periods=ROWS, freq="Q").astype(str)),
@@ -215,6 +216,8 @@ def test_a_panel_needs_a_choice_between_its_groups_and_its_dates(frame):
         (lambda f: f.a - 2 * f.c, "'a' and 'c'"),
         (lambda f: (f.a + f.b + f.c).round(2), "'a', 'b' and 'c'"),
         (lambda f: (f.price * f.units).round(2), "'price' and 'units'"),
+        (lambda f: f.b * f.c, "'b' and 'c'"),
+        (lambda f: f.b + f.c + (f.index == 30), "'b' and 'c'"),
         (lambda f: np.log(f.price), "'price'"),
         (lambda f: f.units + 3 * (f.kind == "u"), "'units' and 'kind'"),
     ],

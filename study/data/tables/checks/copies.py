@@ -5,8 +5,8 @@ import pandas as pd
 
 _FEWEST_COPIED_ROWS = 3
 _TIMES_CHANCE = 3
-# Copies are left alone if they are few, and also cannot move a linear model's loss by 1%.
-_FEW_COPIES, _NEGLIGIBLE = 0.2, 0.01
+# A long table's copies are left alone if they are few and cannot move a linear fit's loss by 1%.
+_LONG, _FEW_COPIES, _NEGLIGIBLE = 1_000, 0.2, 0.01
 
 
 def find_copies(features: pd.DataFrame, target: np.ndarray, linear: bool) -> np.ndarray | None:
@@ -27,8 +27,9 @@ def find_copies(features: pd.DataFrame, target: np.ndarray, linear: bool) -> np.
 def _are_harmless(sizes: np.ndarray, features: pd.DataFrame) -> bool:
     """With p weights and n rows, a copy among the training rows lowers a row's loss by 2p/n."""
     weights = 1 + sum(len(getattr(dtype, "categories", "x")) for dtype in features.dtypes)
-    optimism = (sizes * (sizes - 1)).sum() / sizes.sum() * 2 * weights / sizes.sum()
-    return bool(1 - len(sizes) / sizes.sum() < _FEW_COPIES and optimism < _NEGLIGIBLE)
+    rows = int(sizes.sum())
+    optimism = (sizes * (sizes - 1)).sum() / rows * 2 * weights / rows
+    return bool(rows >= _LONG and 1 - len(sizes) / rows < _FEW_COPIES and optimism < _NEGLIGIBLE)
 
 
 def _most_by_chance(distinct: pd.DataFrame, rows: int) -> float:

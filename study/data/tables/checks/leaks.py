@@ -1,7 +1,6 @@
 """Features from which the target can be computed, so that there is nothing left to learn."""
 
 import warnings
-from collections.abc import Iterator
 from math import lgamma, log
 
 import numpy as np
@@ -18,6 +17,7 @@ _SPARE_ROWS = 8
 _FLOAT32_ERROR = 2e-7
 _UNEXPLAINED = 0.01  # of the target's deviation; a target may be so coarse that rounding is more
 _CHANCE = 1e-6
+_MISTYPED, _GAPS = 0.03, 0.1  # the shares of rows that may break a formula, or lack a deciding cell
 
 
 def leak_cautions(
@@ -28,7 +28,7 @@ def leak_cautions(
     if classes:
         columns = _deciding_columns(features, target, sample)
         how = "decides" if len(columns) == 1 else "each decide"
-        claim = f"{naming.quoted(columns)} {how} the class of '{name}' in every row"
+        claim = f"{naming.quoted(columns)} {how} the class of '{name}'"
     else:
         columns = _formula_columns(features.iloc[sample], target[sample])
         claim = f"'{name}' can be computed from {naming.quoted(columns)}, up to rounding"
@@ -46,34 +46,36 @@ def _formula_columns(features: pd.DataFrame, y: np.ndarray) -> list[str]:
     x, sources = encoder.transform(features), np.array(encoder.sources, dtype=object)
     numbers = features.select_dtypes("number")
     gaps = features.isna().to_numpy()[:, features.columns.get_indexer(sources)]
-    designs = [(x, gaps & np.isin(sources, numbers.columns), sources)]
-    if (positive := numbers.loc[:, numbers.min() > 0]).size:
-        logs = np.log(positive.to_numpy())
-        logs = np.nan_to_num(logs - np.nanmean(logs, axis=0))
-        logs /= np.maximum(logs.std(axis=0), 1e-9)
-        designs.append((logs, positive.isna().to_numpy(), positive.columns.to_numpy()))
-    for values, rounding in _scales(y):
+    designs = [(x, gaps & pd.Index(sources).isin(numbers.columns), sources)]
+    if numbers.size:
+        logs = pd.DataFrame(_log_size(numbers.to_numpy()))
+        standardized = ((logs - logs.mean()) / logs.std().clip(1e-9)).fillna(0).to_numpy()
+        designs.append((standardized, logs.isna().to_numpy(), numbers.columns.to_numpy()))
+    rounding = _rounding(y)
+    for values, errors in ((y, rounding), (_log_size(y), rounding / np.abs(np.where(y, y, 1)))):
+        known = ~np.isnan(values)
         for x, gaps, sources in designs:
-            if (exact := _exact_fit(x, gaps, values, rounding)).size:
+            if (exact := _exact_fit(x[known], gaps[known], values[known], errors[known])).size:
                 return list(dict.fromkeys(sources[exact]))
     return []
 
 
-def _scales(y: np.ndarray) -> Iterator[tuple[np.ndarray, float]]:
-    """y and its logarithm, each with the error that the rounding of a few terms can leave."""
+def _log_size(values: np.ndarray) -> np.ndarray:
+    return np.asarray(np.log(np.where(values == 0, np.nan, np.abs(values))))
+
+
+def _rounding(y: np.ndarray) -> np.ndarray:
+    """For each y, the error that rounding a few terms to y's digits can leave."""
     steps = (10.0**-digits for digits in range(7) if (y == y.round(digits)).all())
-    error = 0.75 * next(steps, 0) + _FLOAT32_ERROR * np.abs(y)
-    yield y, _root_mean_square(error)
-    if y.min() > 0:
-        yield np.log(y), _root_mean_square(error / y)
+    return np.asarray(0.75 * next(steps, 0) + _FLOAT32_ERROR * np.abs(y))
 
 
-def _exact_fit(x: np.ndarray, gaps: np.ndarray, y: np.ndarray, rounding: float) -> np.ndarray:
+def _exact_fit(x: np.ndarray, gaps: np.ndarray, y: np.ndarray, rounding: np.ndarray) -> np.ndarray:
     """The columns of the standardized x that fit y to within `rounding`, or none."""
     columns = np.arange(x.shape[1])
     # Copies of a row are no further evidence, and neither is a target that is mostly one value.
     rows = np.unique(y + x @ np.cos(columns), return_index=True)[1]
-    room = len(rows) - np.unique(y[rows], return_counts=True)[1].max() - _SPARE_ROWS
+    room = len(rows) - np.unique(y[rows], return_counts=True)[1].max(initial=0) - _SPARE_ROWS
     if room < 2:
         return columns[:0]
     if len(columns) > min(_MOST_FITTED, room / 2):
@@ -81,27 +83,29 @@ def _exact_fit(x: np.ndarray, gaps: np.ndarray, y: np.ndarray, rounding: float) 
         with warnings.catch_warnings(action="ignore"):  # it warns when the fit is already exact
             picked = orthogonal_mp(x / np.sqrt(len(y)), y - y.mean(), n_nonzero_coefs=count)
         columns = np.flatnonzero(picked)
-    weights, error = _fit(x[rows][:, columns], y[rows])
-    # The formula cannot hold in the rows where one of its terms is missing.
+    weights, residuals = _fit(x[rows][:, columns], y[rows])
+    # A formula cannot hold where one of its terms is missing, and a few rows may be mistyped.
     terms = columns[weights > 0.2 * weights.max(initial=0)]
-    complete = rows[~gaps[rows][:, terms].any(axis=1)]
-    if len(rows) > len(complete) > len(rows) - room + 2 * len(columns):
-        rows = complete
-        weights, error = _fit(x[rows][:, columns], y[rows])
-    allowed = min(rounding, _UNEXPLAINED * y[rows].std())
-    if error >= allowed:
+    is_kept = np.asarray(~gaps[rows][:, terms].any(axis=1))
+    if is_kept.sum() < len(rows) - room + 2 * len(columns):
+        is_kept[:] = True
+    is_kept[np.argsort(-residuals * is_kept)[: int(_MISTYPED * room)]] = False
+    x, y, rounding = x[rows[is_kept]], y[rows[is_kept]], rounding[rows[is_kept]]
+    allowed = min(float(np.sqrt(np.mean(rounding**2))), _UNEXPLAINED * y.std())
+    weights, residuals = _fit(x[:, columns], y)
+    if np.linalg.norm(residuals) >= allowed:
         return columns[:0]
     for column in columns[np.argsort(weights)]:
-        if _fit(x[rows][:, (others := columns[columns != column])], y[rows])[1] < allowed:
+        if np.linalg.norm(_fit(x[:, (others := columns[columns != column])], y)[1]) < allowed:
             columns = others
     return columns
 
 
-def _fit(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float]:
-    """The sizes of the least-squares weights, and the deviation of the residuals."""
+def _fit(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sizes of the least-squares weights, and of residuals whose norm is the noise's size."""
     x, y = x - x.mean(axis=0), y - y.mean()
     weights, _, rank, _ = np.linalg.lstsq(x, y, rcond=1e-10)
-    return np.abs(weights), float(np.linalg.norm(y - x @ weights) / np.sqrt(len(y) - rank - 1))
+    return np.abs(weights), np.abs(y - x @ weights) / np.sqrt(len(y) - rank - 1)
 
 
 def _deciding_columns(features: pd.DataFrame, y: np.ndarray, sample: np.ndarray) -> list[str]:
@@ -127,13 +131,9 @@ def _deciding_columns(features: pd.DataFrame, y: np.ndarray, sample: np.ndarray)
 
 
 def _keep_classes_apart(values: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """For each column, whether the classes' ranges do not overlap. Gaps count as overlap."""
-    ends = np.array(
-        [(values[y == k].min(axis=0), values[y == k].max(axis=0)) for k in np.unique(y)]
-    )
-    lows, highs = np.sort(ends[:, 0], axis=0), np.sort(ends[:, 1], axis=0)
-    return np.asarray((highs[:-1] < lows[1:]).all(axis=0))
-
-
-def _root_mean_square(values: np.ndarray) -> float:
-    return float(np.sqrt(np.mean(values**2)))
+    """For each column, whether the ranges of the classes do not overlap."""
+    classes = [values[y == label] for label in np.unique(y)]
+    lows = np.sort([np.fmin.reduce(own) for own in classes], axis=0)
+    highs = np.sort([np.fmax.reduce(own) for own in classes], axis=0)
+    gaps = np.max([np.isnan(own).mean(axis=0) for own in classes], axis=0)
+    return np.asarray((highs[:-1] < lows[1:]).all(axis=0) & (gaps <= _GAPS))

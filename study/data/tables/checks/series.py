@@ -23,7 +23,7 @@ def find_series(
     for name, column in columns.items():
         if naming.is_birth(name) or not _holds_times(name, column[own], cells):
             continue
-        labels = cells.labels(column)
+        labels = _with_digits(cells.labels(column))
         dated = own & (labels.codes >= 0)
         if len(np.unique(labels.codes[dated])) < _FEWEST_TIMES or 2 * dated.sum() < own.sum():
             continue
@@ -39,10 +39,15 @@ def find_series(
     return name, times.fillna(times.max() + times.isna().cumsum()).to_numpy(np.int64)
 
 
+def _with_digits(labels: pd.Categorical) -> pd.Categorical:
+    """A word such as `unknown` among dates counts as no date."""
+    return labels.remove_categories(labels.categories[~labels.categories.str.contains(r"\d")])
+
+
 def _holds_times(name: str, column: pd.Series, cells: Cells) -> bool:
     if column.dtype.kind == "M" or naming.is_date(name):
         return True
-    head = cells.labels(column.dropna().head(_CELLS_ASKED))
+    head = _with_digits(cells.labels(column.dropna().head(_CELLS_ASKED)))
     if cells.numbers(pd.Series(head))[1]:
         return bool(date_orders(head.categories))
     # Numbers under a name like `day` or `year` are times if they count the rows in even steps.
