@@ -9,7 +9,7 @@ import pandas as pd
 
 from study.data.tables import naming
 from study.data.tables.encoding import tidy
-from study.data.tables.reading import Raw
+from study.data.tables.reading import Raw, may_match
 from study.data.tables.roles import FEW_WORDS, Names, is_nested
 from study.data.tables.units import CURRENCY, DURATION, amount, seconds, without_unit
 from study.errors import BadInput
@@ -54,9 +54,9 @@ def _unit(name: str, column: pd.Series, blanks: Collection[str], declared: bool)
         return DURATION
     if column.dtype == "category" and not declared:
         return None
-    cells = column.to_numpy(dtype=object, na_value="").tolist()
-    if not _NOT_PLAIN.search("".join(map(str, cells))) or is_nested(column):
+    if not may_match(column, _NOT_PLAIN.pattern) or is_nested(column):
         return None
+    cells = column.to_numpy(dtype=object, na_value="").tolist()
     rows = Counter(cell for cell in cells if str(cell).strip() not in blanks)
     words = [cell for cell in rows if _NOT_PLAIN.search(str(cell))]
     if not any(amount(word) or seconds(word) for word in words[:_CELLS_ASKED]):

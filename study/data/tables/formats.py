@@ -11,11 +11,12 @@ import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
 from study.data.tables.encoding import number
-from study.data.tables.reading import Raw
+from study.data.tables.reading import Raw, may_match
 from study.data.tables.units import CURRENCY
 from study.errors import BadInput
 
 _CELLS_ASKED = 20  # of each column, for each mark
+_DECISIVE_LEAD = 2_000  # of one mark over the other, in cells
 # The forms of a date that pandas does not guess.
 _SHORT_YEARS = [
     f"{first}{mark}{second}{mark}%y{clock}"
@@ -36,6 +37,8 @@ def find_decimal(raws: Sequence[Raw], unread: Collection[str], units: Mapping[st
             marks = [mark for mark in ".," if number(cell, mark) is not None]
             if len(marks) == 1:
                 votes[marks[0]] += 1
+                if abs(votes["."] - votes[","]) >= _DECISIVE_LEAD:
+                    break
             elif marks and "," in cell and _has_thousands_commas(units.get(name), raw.separator):
                 continue
             elif marks and ("," in cell or raw.separator == ";"):
@@ -57,10 +60,10 @@ def _has_thousands_commas(unit: str | None, separator: str | None) -> bool:
 def _marked_cells(frame: pd.DataFrame, unread: Collection[str]) -> Iterator[tuple[str, str]]:
     for name, column in frame.items():
         if column.dtype.kind == "O" and name not in unread:
-            cells = column.to_numpy(dtype=object).tolist()
             for mark in ".,":
-                marked = (cell for cell in cells if isinstance(cell, str) and mark in cell)
-                yield from ((name, cell) for cell in islice(marked, _CELLS_ASKED))
+                if may_match(column, f"[{mark}]"):
+                    marked = (cell for cell in column if isinstance(cell, str) and mark in cell)
+                    yield from ((name, cell) for cell in islice(marked, _CELLS_ASKED))
 
 
 def date_orders(texts: pd.Index) -> list[np.ndarray]:

@@ -12,6 +12,7 @@ from typing import TextIO
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from python_calamine import CalamineError
 
@@ -74,6 +75,13 @@ def read_frame(frame: pd.DataFrame, source: str, settings: TableData) -> Raw:
             "the header, set data.skip_rows or data.header."
         )
     return Raw(source, frame.set_axis(names, axis=1).reset_index(drop=True))
+
+
+def may_match(column: pd.Series, pattern: str) -> bool:
+    """False if no cell has this pattern. It spares a loop over most columns of a text file."""
+    if not isinstance(column.dtype, pd.StringDtype):
+        return True
+    return bool(pc.any(pc.match_substring_regex(pa.array(column.array), pattern)).as_py())
 
 
 def _read_parquet(path: Path, source: str, settings: TableData) -> Raw:

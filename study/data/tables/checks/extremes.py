@@ -41,20 +41,11 @@ def extreme_cautions(
 
 
 def _suspects(values: np.ndarray) -> np.ndarray:
-    """The columns in which one cell holds a sizeable share of the variance."""
-    squares = np.nan_to_num(values - np.nanmean(values, axis=0), copy=False) ** 2
-    least_share = max(0.05, min(0.1, 20 / len(values)))
-    is_sizeable = squares.max(axis=0) > least_share * squares.sum(axis=0)
-    return np.flatnonzero(
-        is_sizeable & (_reach(values, 0) > _FAR / 2 * _reach(values, _MOST_CELLS))
-    )
-
-
-def _reach(values: np.ndarray, skipped: int) -> np.ndarray:
-    """The range of each column without its `skipped` least and greatest cells."""
-    ordered = np.sort(values, axis=0)  # missing cells come last
-    last = np.maximum((~np.isnan(values)).sum(axis=0) - 1 - skipped, 0)
-    return np.asarray(ordered[last, np.arange(len(last))] - ordered[min(skipped, len(values) - 1)])
+    """The columns whose range shrinks by more than half without their few outermost cells."""
+    ordered = np.sort(values.T, axis=1)  # missing cells come last
+    last, columns = (~np.isnan(ordered)).sum(axis=1) - 1, np.arange(len(ordered))
+    whole, inner = (ordered[columns, last - n] - ordered[:, n] for n in (0, _MOST_CELLS))
+    return np.flatnonzero(whole > _FAR / 2 * inner)
 
 
 def _far_rows(column: np.ndarray) -> list[int]:
