@@ -92,7 +92,9 @@ def read_feature(
         if _are_codes(name, column) and len(np.unique(present)) > 2:
             note = f"'{name}' holds codes, not quantities. data.numeric reads it as numbers."
             reading = _read_categories(name, cells.labels(column[used]), declared=False)
-            return replace(reading, note=note)
+            # Some exports pad quantities too, and those have too many values to be categories.
+            if reading.values is not None or naming.is_code(name):
+                return replace(reading, note=note)
     return _read_numbers(name, values, present)
 
 
