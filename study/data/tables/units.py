@@ -15,7 +15,7 @@ CURRENCY = re.compile(
     r"[A-Z]{0,2}\$|[€£¥￥₹₩₽₺₪฿]|USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|BRL|SEK|NOK|DKK|PLN|Rs\.?|kr\.?"
 )
 
-_WORD = r"(?:sq\.? |fl\.? )?(?:[^\W\d_]|[°²³]|/\d*){1,12}[23]?\.?"
+_WORD = r"(?:sq\.? |fl\.? )?(?:[^\W\d_]|[°²³]|/\d*(?=[^\W\d_])){1,12}[23]?\.?"
 _AMOUNT = re.compile(
     rf"(?P<before>(?:[-+−( ]|(?P<prefix>{CURRENCY.pattern}))*)"
     r"(?P<digits>[.,]?\d(?:[\d.,'’ ]*\d)?(?:[eE][-+]?\d+)?|[-–])"

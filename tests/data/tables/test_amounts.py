@@ -115,6 +115,12 @@ def test_codes_are_categories(load, name, levels):
     assert len(column.cat.categories) == len(levels)
 
 
+@pytest.mark.parametrize("form", ["%d/%m/%Y", "%d/%b/%Y", "%d.%m.%Y", "%m/%Y", "%d %B %Y"])
+def test_the_rest_of_a_date_is_no_unit(form):
+    frame = pd.DataFrame({"x": X, "y": Y, "c": pd.date_range("2024", periods=ROWS).strftime(form)})
+    assert not load_table(TableData(target="y"), frame[:40]).units
+
+
 @pytest.mark.parametrize(
     ("name", "settings"),
     [("zip_population", {}), ("lines of code", {}), ("zip", {"numeric": "zip"})],
