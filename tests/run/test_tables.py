@@ -50,7 +50,7 @@ def test_preprocessing_is_fitted_on_training_rows_only():
     table = frame()
     experiment, resources, _ = prepared(data=table, target="y")
     held = Splits(resources.source.table, experiment).rows(Draw("confirm"))[1]
-    table.loc[held, ["a", "b", "y"]] = 1e6
+    table.loc[held, ["a", "b", "y"]] += 1e6
     table.loc[held, "kind"] = "new"
     before, after = (
         m.replicate(experiment, Draw("confirm"))
