@@ -7,10 +7,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from study.config.data import TableData
-from study.config.experiment import Experiment
-from study.data.supplied import rows_for
 from study.data.tables.table import load_table
 from study.errors import BadInput
+from tests.studies import prepared
 
 ROWS = 31
 X, Y = np.random.default_rng(0).normal(size=(2, ROWS))
@@ -65,4 +64,4 @@ def test_large_integers_beside_a_null_stay_distinct(load, first, kind):
 
 def test_large_nullable_targets_of_a_pair_stay_distinct():
     pair = X[:, None], pd.Series(large(2), dtype="Int64")
-    assert rows_for(Experiment(data=TableData()), pair, None, None).classes == (2**53, 2**53 + 1)
+    assert prepared(data=pair)[1].source.table.classes == (2**53, 2**53 + 1)
