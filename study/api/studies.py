@@ -189,7 +189,10 @@ def _extended(stored: StudyRun, experiment: ResolvedExperiment, trials: int) -> 
 
 
 def _supplied_again(
-    manifest: Manifest, relocated: Experiment, objects: Mapping[str, Any]
+    manifest: Manifest,
+    relocated: Experiment,
+    objects: Mapping[str, Any],
+    may_be_mended: bool = False,
 ) -> Resources:
     """The user's rows and code, from where they were or from where they are now, checked."""
     from study.run.provenance import provenance
@@ -200,8 +203,8 @@ def _supplied_again(
     was, now = manifest.provenance, provenance(manifest.experiment, resources)
     if was.data_digest != now.data_digest:
         check_same_reading(manifest.description, resources.source.description)
-    if resources.code.matches(was.model_digest):
-        now.model_digest = was.model_digest  # regstudy 0.1.0 computed it in another way
+    if may_be_mended or resources.code.matches(was.model_digest):
+        now.model_digest = was.model_digest
     for what, key in (("data", "data_digest"), ("code", "model_digest")):
         if getattr(was, key) != getattr(now, key):
             raise BadInput(
@@ -230,7 +233,7 @@ def resume(run_id: str | None = None, **keywords: Unpack[Keywords]) -> Result:
         return _reported(stored, options)
     stored.check_writable()
     relocated = _relocated(stored, manifest.experiment, settings)
-    resources = _supplied_again(manifest, relocated, objects)
+    resources = _supplied_again(manifest, relocated, objects, stored.failed_in_code)
     options = replace(options, inputs=input_files(relocated.model_dump()))
     return _executed(manifest.experiment, resources, options, earlier=(stored, manifest))
 

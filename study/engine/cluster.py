@@ -1,10 +1,13 @@
 """Runs work on a Dask cluster, whose workers may join at any time."""
 
+import random
+import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
 from importlib import metadata
+from types import SimpleNamespace
 from typing import Any
 
 from study.digests import NUMERICAL_LIBRARIES, code_digest
@@ -13,6 +16,7 @@ from study.engine.resources import Resources
 from study.errors import BadInput, StudyError
 
 CONNECT_SECONDS = 10
+_DASKS_MODULES = ("distributed.", "tornado.")
 
 
 @cache
@@ -22,7 +26,27 @@ def _installation() -> dict[str, str]:
     return {"regstudy": code_digest(), **versions}
 
 
+@cache
+def _free_the_global_generator() -> None:
+    """A worker's other threads draw from `random`, as for the jitter of a heartbeat.
+
+    That would change the draws of the user's code from run to run, so they get their own.
+    """
+    own = random.Random()
+    stand_in = SimpleNamespace(
+        **{k: getattr(own, k, v) for k, v in vars(random).items() if k[0] != "_"}
+    )
+    for name, module in list(sys.modules.items()):
+        for key, value in list(vars(module).items()) if name.startswith(_DASKS_MODULES) else ():
+            if value is random:
+                setattr(module, key, stand_in)
+            elif value is vars(random).get(key) and key in random.__all__:
+                setattr(module, key, getattr(stand_in, key))
+
+
 def _check(expected: dict[str, str]) -> None:
+    """Runs on a worker, before each task."""
+    _free_the_global_generator()
     if differing := [name for name in expected if _installation().get(name) != expected[name]]:
         raise BadInput(
             f"A worker of the cluster has another version of {', '.join(differing)} than this "

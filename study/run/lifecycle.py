@@ -13,6 +13,7 @@ from study.engine.executors import Pool
 from study.engine.resources import Resources
 from study.errors import BadInput, StudyError
 from study.records import Manifest, Record
+from study.run.mended import check_same_training
 from study.run.pipeline import Replay, Study
 from study.run.publish import publish
 from study.run.report_folder import ReportFolder
@@ -22,7 +23,7 @@ from study.tracking.client import STORE_ERRORS, impatient
 from study.tracking.journal import Journal
 from study.tracking.lease import Lease, TakenOver
 from study.tracking.model_access import loadable_uri
-from study.tracking.parent import REPORT, StudyRun
+from study.tracking.parent import FAILED_IN_CODE_TAG, REPORT, StudyRun
 from study.tracking.store import Store
 from study.usercode.failures import is_from_fitting
 
@@ -47,7 +48,11 @@ def execute(
         ReportFolder.of(options, experiment, store, "RUN_ID").check()  # before there is a run
         run = StudyRun.start(store, study.manifest, options)
     else:
-        run, study = earlier[0], replace(study, manifest=earlier[1])
+        run, manifest = earlier
+        if not resources.code.matches(manifest.provenance.model_digest):
+            check_same_training(study, Engine(trainers), run)
+            manifest.provenance.model_digest = resources.code.digest
+        study = replace(study, manifest=manifest)
         ReportFolder.of(options, experiment, run.store, run.id).check()
     warn(run.store.caution(run.run.info.experiment_id))
     lease = Lease(run.client, run.id)
@@ -63,6 +68,8 @@ def execute(
         stop_workers()  # first, so that none of them opens a run after the study has ended
         if not isinstance(error, TakenOver):
             with suppress(*STORE_ERRORS), impatient():
+                if is_from_fitting(error):
+                    run.client.set_tag(run.id, FAILED_IN_CODE_TAG, "true", synchronous=True)
                 run.mark("KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED")
         if (explained := _explained(error, run)) is error:
             raise

@@ -28,6 +28,7 @@ M = TypeVar("M", bound=Manifest)
 MANIFEST, RECORD, REPORT = "study.json", "record.json", "report"
 TRIALS_TAG = "regstudy.trials"  # a resume may raise it, and MLflow's params cannot change
 FILE_TAG = "regstudy.store"  # where the SQLite file was when the study began
+FAILED_IN_CODE_TAG = "regstudy.failed_in_code"  # so a resume may bring mended code
 LAUNCHER_TAG = "regstudy.launcher"
 
 
@@ -70,6 +71,10 @@ class StudyRun:
             )
             return cls(store, client.get_run(launcher))
         return cls(store, client.create_run(experiment_id, tags=tags))
+
+    @property
+    def failed_in_code(self) -> bool:
+        return FAILED_IN_CODE_TAG in self.run.data.tags
 
     @property
     def as_parent(self) -> Parent:

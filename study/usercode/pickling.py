@@ -1,7 +1,8 @@
 """Pickles the user's code and modules for a process that cannot import the user's files."""
 
 import io
-from types import ModuleType
+import marshal
+from types import CodeType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -69,9 +70,12 @@ def _view(file: str, *layout: Any) -> np.ndarray:
 
 
 class _ForWorkers(Pickler):
-    """An array that maps a file goes as that file's name, since it may be larger than memory."""
+    """Unlike a logged model, this pickle may name the user's files."""
 
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, CodeType):  # cloudpickle drops its file's name, which tracebacks need
+            return marshal.loads, (marshal.dumps(value),)
+        # An array that maps a file may be larger than memory.
         if isinstance(value, np.ndarray) and (whole := mapped_file(value)) is not None:
             offset = value.ctypes.data - whole.ctypes.data + whole.offset
             return _view, (str(whole.filename), value.shape, value.dtype, offset, value.strides)

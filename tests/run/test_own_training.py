@@ -19,7 +19,7 @@ from tests.studies import cli, unstored
 
 SMALL = {"search.trials": 2, "search.round_size": 2, "confirm.replicates": 2, "training.epochs": 2}
 CODE = """
-import os, random
+import random
 import numpy as np, torch
 from torch import nn
 
@@ -35,7 +35,7 @@ def data():
     return Noisy()
 
 def loop(fit):
-    if fit.setting["drop"] and os.path.exists(os.environ.get("BROKEN", "")):
+    if len(fit.data) > 40:  # in the confirmation
         open("no such checkpoint")
     net = nn.Sequential(nn.Linear(5, 4), nn.Dropout(fit.setting["drop"]), nn.Linear(4, 2))
     rate, decay = fit.setting["lr"], fit.setting["lambda"]
@@ -61,10 +61,15 @@ def test_a_loop_fails_with_its_traceback_resumes_and_is_the_same_on_a_cluster(
 ):
     (here / "mine.py").write_text(CODE)
     (here / "mine.yaml").write_text(EXPERIMENT)
-    failed = cli("run", "mine.yaml", "--workers", 2, BROKEN=str(here))
+    failed = cli("run", "mine.yaml", "--workers", 2)
     assert failed.returncode == 1
     assert 'open("no such checkpoint")' in failed.stderr
     assert "study resume" in failed.stderr and "could not be written" not in failed.stderr
+    mended = CODE.replace('open("no such checkpoint")', "pass")
+    (here / "mine.py").write_text(mended.replace("AdamW", "SGD"))
+    with pytest.raises(study.BadInput, match="trains differently"):
+        study.resume(workers=1, quiet=True)
+    (here / "mine.py").write_text(mended)
     resumed = study.resume(workers=1, out="alone", quiet=True)
     assert "augmentation on" in resumed.report.read_text("utf-8")
 

@@ -7,6 +7,8 @@ import pandas as pd
 
 from study.config.experiment import Experiment
 from study.errors import BadInput
+from study.tasks import TASKS
+from study.tasks.classification import Classification
 from study.tasks.tokens import TOKENS
 
 
@@ -33,10 +35,11 @@ def read_targets(y: np.ndarray, experiment: Experiment) -> Targets:
         raise BadInput("data.task is tokens, but each row has only one target.")
     if asked is None and kind == "f" and experiment.training.loop and np.isin(y, (0, 1)).all():
         asked = "classification"  # the binary cross-entropy takes its classes as floats
-    if asked == "regression" or (asked is None and kind == "f"):
+    task = asked or ("regression" if kind == "f" else "classification")
+    if not issubclass(TASKS[task], Classification):
         if kind not in "biuf":
-            raise BadInput("data.task is regression, but the targets are text.")
-        return Targets(y if own_loss else y.reshape(-1).astype(float), "regression")
+            raise BadInput(f"data.task is {task}, but the targets are text.")
+        return Targets(y if own_loss else y.reshape(-1).astype(float), task)
     labels, codes = np.unique(y.reshape(-1), return_inverse=True)
     if own_loss and kind in "iuf" and not np.array_equal(labels, np.arange(len(labels))):
         return Targets(y, "regression")  # the user's loss expects the user's own numbers
@@ -45,4 +48,4 @@ def read_targets(y: np.ndarray, experiment: Experiment) -> Targets:
             f"The targets are whole numbers or text, so they are taken as classes, but there are "
             f"{len(labels)} in {len(y)} rows. For quantities, set data.task=regression."
         )
-    return Targets(codes.astype(np.int64), "classification", tuple(labels.tolist()))
+    return Targets(codes.astype(np.int64), task, tuple(labels.tolist()))
