@@ -17,7 +17,7 @@ BENCHMARKS = {
     for benchmark in (
         *(studies.trials, studies.whole, training.linear, training.networks),
         *(searching.efficiency, searching.digits, solving.exact),
-        *(own_training.examples, own_training.overhead),
+        *(own_training.examples, own_training.overhead, own_training.large),
         *(scale.experiments, scale.tables, scale.many_trials),
     )
 }

@@ -1,7 +1,9 @@
 """The user's own training: the examples against plain torch, a loop's overhead, and large data."""
 
 import statistics
+import tempfile
 from collections.abc import Callable, Iterable
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -11,6 +13,8 @@ from torch.utils.data import DataLoader, Dataset
 
 from experiments.benchmarks.measuring import (
     ROOT,
+    STUDY,
+    command_cost,
     compared,
     planned,
     prepared,
@@ -157,3 +161,41 @@ def overhead() -> None:
 
     ours, theirs = race(lambda: engine.fit([request]), alone, repeats=5)
     compared("One fit of your own loop", ours, "the same loop, scored by hand", theirs, "0.95×")
+
+
+LARGE = """
+import numpy as np
+from torch import nn
+
+class Rows:
+    def __init__(self):
+        self.x = np.load("large.npy", mmap_mode="r")
+    def __len__(self):
+        return len(self.x)
+    def __getitem__(self, at):
+        return self.x[at], at % 2
+
+def network():
+    return nn.Sequential(nn.AvgPool2d(64), nn.Flatten(), nn.Linear(64, 2))
+"""
+CAP = 2 * 10**9
+
+
+def large() -> None:
+    """The cap is on each process's own memory. The file's cached pages are the system's."""
+    with tempfile.TemporaryDirectory() as folder:
+        shape, rng = (4_200, 1, 512, 512), np.random.default_rng(0)
+        x = np.lib.format.open_memmap(Path(folder, "large.npy"), "w+", np.float32, shape)
+        noise = rng.standard_normal(shape[1:], np.float32)
+        for at in range(len(x)):
+            x[at] = noise + at % 2 + rng.standard_normal()
+        x.flush()
+        Path(folder, "large.py").write_text(LARGE)
+        settings = {"data.factory": "large.py:Rows", "model.factory": "large.py:network"}
+        settings |= {"training.epochs": 1, "training.batch_size": 32, "search.trials": 2}
+        settings |= {"search.round_size": 2, "confirm.replicates": 2}
+        flags = [f"--set={key}={value}" for key, value in settings.items()]
+        cost = command_cost(
+            "prlimit", f"--data={CAP}", *STUDY, "run", "--workers=2", *flags, folder=folder
+        )
+        row(f"A Dataset of {x.nbytes / 1e9:.1f} GB, under a cap of {CAP / 1e9:g} GB", cost)

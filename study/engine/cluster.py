@@ -16,7 +16,7 @@ from study.engine.resources import Resources
 from study.errors import BadInput, StudyError
 
 CONNECT_SECONDS = 10
-_DASKS_MODULES = ("distributed.", "tornado.")
+_DASKS_MODULES = ("dask.", "distributed.", "tornado.")
 
 
 @cache

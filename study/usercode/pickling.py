@@ -65,8 +65,9 @@ def mapped_file(array: np.ndarray) -> np.memmap | None:
 
 
 def _view(file: str, *layout: Any) -> np.ndarray:
+    """It is read-only, so that no worker changes the user's file."""
     shape, dtype, offset, strides = layout
-    return np.ndarray(shape, dtype, np.memmap(file, np.uint8, "c"), offset, strides)
+    return np.ndarray(shape, dtype, np.memmap(file, np.uint8, "r"), offset, strides)
 
 
 class _ForWorkers(Pickler):
