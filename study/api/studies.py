@@ -189,15 +189,22 @@ def _extended(stored: StudyRun, experiment: ResolvedExperiment, trials: int) -> 
 
 
 def _supplied_again(
-    manifest: Manifest, relocated: Experiment, objects: Mapping[str, Any]
+    manifest: Manifest,
+    relocated: Experiment,
+    objects: Mapping[str, Any],
+    may_be_mended: bool = False,
 ) -> Resources:
     """The user's rows and code, from where they were or from where they are now, checked."""
     from study.run.provenance import provenance
+    from study.run.rereading import check_same_reading, refusals_explained
 
-    resources = _gathered(relocated, objects)
+    with refusals_explained():
+        resources = _gathered(relocated, objects)
     was, now = manifest.provenance, provenance(manifest.experiment, resources)
-    if resources.code.matches(was.model_digest):
-        now.model_digest = was.model_digest  # regstudy 0.1.0 computed it in another way
+    if was.data_digest != now.data_digest:
+        check_same_reading(manifest.description, resources.source.description)
+    if may_be_mended or resources.code.matches(was.model_digest):
+        now.model_digest = was.model_digest
     for what, key in (("data", "data_digest"), ("code", "model_digest")):
         if getattr(was, key) != getattr(now, key):
             raise BadInput(
@@ -226,7 +233,7 @@ def resume(run_id: str | None = None, **keywords: Unpack[Keywords]) -> Result:
         return _reported(stored, options)
     stored.check_writable()
     relocated = _relocated(stored, manifest.experiment, settings)
-    resources = _supplied_again(manifest, relocated, objects)
+    resources = _supplied_again(manifest, relocated, objects, stored.failed_in_code)
     options = replace(options, inputs=input_files(relocated.model_dump()))
     return _executed(manifest.experiment, resources, options, earlier=(stored, manifest))
 

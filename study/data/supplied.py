@@ -50,7 +50,8 @@ def source_for(
         raise BadInput("With a table, validation= and test= are DataFrames or file names.")
     if settings.task == TOKENS:
         raise BadInput("data.task: tokens needs your own model, and arrays or a Dataset.")
-    return FixedSource(load_table(settings, *parts))
+    is_linear = experiment.model.kind == "linear"
+    return FixedSource(load_table(settings, parts[0], parts[1], parts[2], is_linear))
 
 
 def _made(factory: Callable[[], Any], seed: int) -> Any:

@@ -12,6 +12,7 @@ from typing import TextIO
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from python_calamine import CalamineError
 
@@ -42,6 +43,7 @@ class Raw:
     frame: pd.DataFrame
     separator: str | None = None
     notes: list[str] = field(default_factory=list)
+    lines: list[int] = field(default_factory=list)  # of each row, in a text file or a sheet
 
 
 def read_file(name: str, settings: TableData) -> Raw:
@@ -73,6 +75,13 @@ def read_frame(frame: pd.DataFrame, source: str, settings: TableData) -> Raw:
             "the header, set data.skip_rows or data.header."
         )
     return Raw(source, frame.set_axis(names, axis=1).reset_index(drop=True))
+
+
+def may_match(column: pd.Series, pattern: str) -> bool:
+    """False if no cell has this pattern. It spares a loop over most columns of a text file."""
+    if not isinstance(column.dtype, pd.StringDtype):
+        return True
+    return bool(pc.any(pc.match_substring_regex(pa.array(column.array), pattern)).as_py())
 
 
 def _read_parquet(path: Path, source: str, settings: TableData) -> Raw:
@@ -171,11 +180,14 @@ def _assemble(lines: Lines, source: str, settings: TableData, separator: str | N
     layout = find_layout([row for _, row in head], settings)
     rows = _of_width(chain(head[layout.start :], lines), layout.width, source)
     # In batches, because a cell takes three times the memory as a Python string.
-    batches, count = [], 0
+    batches = []
+    numbers: list[int] = []
     while batch := list(islice(rows, _BATCH_CELLS // layout.width)):
-        count += len(batch)
-        limits.check_shape(source, count, layout.width)
-        batches.append(pd.DataFrame(batch, dtype="str" if separator else object))
+        numbers += [line for line, _ in batch]
+        limits.check_shape(source, len(numbers), layout.width)
+        batches.append(
+            pd.DataFrame([row for _, row in batch], dtype="str" if separator else object)
+        )
     if not batches:
         raise BadInput(f"{source} has a header and no rows.")
     frame = pd.concat(batches, ignore_index=True)
@@ -183,14 +195,14 @@ def _assemble(lines: Lines, source: str, settings: TableData, separator: str | N
     kept = [at for at, name in enumerate(names) if name or any(map(tidy, frame[at]))]
     frame = frame.iloc[:, kept]
     frame.columns = [names[at] if layout.names else at + 1 for at in kept]
-    return Raw(source, read_frame(frame, source, settings).frame, separator, layout.notes)
+    return Raw(source, read_frame(frame, source, settings).frame, separator, layout.notes, numbers)
 
 
-def _of_width(lines: Lines, width: int, source: str) -> Iterator[Row]:
+def _of_width(lines: Lines, width: int, source: str) -> Lines:
     for line, row in lines:
         if len(row) < width or any(map(tidy, row[width:])):
             raise BadInput(
                 f"Line {line} of {source} has {len(row)} field(s) where the table has {width}. "
                 "Mend that line, or check data.separator and data.skip_rows."
             )
-        yield row[:width]
+        yield line, row[:width]
