@@ -23,6 +23,7 @@ class Draw(NamedTuple):
     purpose: Purpose
     number: int = 0
     outer: int | None = None
+    again: int = 0  # above 0: the same rows, with other starting weights, row order and dropout
 
     def seed(self, study_seed: int) -> int:
         outer = () if self.outer is None else (self.outer,)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from study import seeds
 from study.config.data import SyntheticData
 from study.config.defaults import lookup
 from study.config.experiment import Experiment
@@ -49,7 +50,9 @@ class Resources:
                 f"search.metric is {metric.name}, which needs one target a row, and {kind} as "
                 "the task. Choose another metric, or set data.task."
             )
-        return replace(self.source.replicate(experiment, draw, task), metrics=task.tracked(metric))
+        rows = self.source.replicate(experiment, draw, task)
+        seed = seeds.derived(rows.seed, "again", draw.again) if draw.again else rows.seed
+        return replace(rows, seed=seed, metrics=task.tracked(metric))
 
 
 def gather(experiment: Experiment, supplied: Supplied) -> Resources:

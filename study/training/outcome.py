@@ -13,6 +13,7 @@ from study.tasks.metrics import LOSS
 if TYPE_CHECKING:
     from study.data.tables.encoding import Encoder
     from study.records import Risk, Structure
+    from study.training.held_outputs import HeldOutputs
 
 TRAIN, HELD_OUT, NORM, L1_NORM, NONZEROS = range(5)
 MAX_POINTS = 300
@@ -56,6 +57,9 @@ class Fitted:
     # The same for the held-out error by each of `Replicate.metrics`, by its name.
     error_blocks: dict[str, np.ndarray] = field(default_factory=dict)
     structure: Structure | None = None  # of a module that was trained as it is
+    # Of a network: its outputs, and by epoch the norm of each penalized tensor.
+    held_outputs: HeldOutputs | None = None
+    layer_norms: dict[int, dict[str, float]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from study.engine.fitters.details import Predictions, details, errors_of
 from study.engine.fitters.gradient import Stacking
 from study.engine.requests import Request, even_chunks
 from study.engine.resources import Resources
+from study.training.held_outputs import kept_outputs
 from study.training.models import model_for
 from study.training.outcome import DIVERGENCE, L1_NORM, NORM, Outcome, Watch, checkpoints, joined
 from study.training.stacked.loop import Cohort, train
@@ -49,10 +51,33 @@ def _trained(request: Request, replicates: Sequence[Replicate], resources: Resou
         with Randomness(resources.code.functions).seeded(seed, experiment.training.device):
             cohort = Cohort(model_for(experiment).stacked(members, resources.code), members)
             ceiling = DIVERGENCE * cohort.measure()[..., :NORM].abs().amax(-1).numpy(force=True)
-            curves = train(cohort, checkpoints(epochs), last, watch)
+            layers = _Layers(cohort, is_wanted=request.wanted == "scores")
+            curves = train(cohort, checkpoints(epochs), last, watch, layers.note)
         pruned_at, watch = np.where(last < planned, last, 0), None
         parts.append(_outcome(resources, request, cohort, curves, ceiling, pruned_at))
+        layers.add_to(parts[-1].fitted, last)
     return joined(parts, 1).take(np.argsort(np.concatenate(groups)))
+
+
+class _Layers:
+    """Gathers the norms of a built-in network's layers, from the start of training on."""
+
+    def __init__(self, cohort: Cohort, is_wanted: bool) -> None:
+        self._model, self._is_wanted = cohort.model, is_wanted
+        self._norms: dict[int, dict[str, list[list[float]]]] = {}
+        self.note(0)
+
+    def note(self, epoch: int) -> None:
+        if self._is_wanted and (norms := self._model.layer_norms()):
+            self._norms[epoch] = {name: norm.T.tolist() for name, norm in norms.items()}
+
+    def add_to(self, fitted: np.ndarray, last: np.ndarray) -> None:
+        for trial, at in np.ndindex(fitted.shape) if self._norms else ():
+            fitted[trial, at].layer_norms = {
+                epoch: {name: norm[trial][at] for name, norm in norms.items()}
+                for epoch, norms in self._norms.items()
+                if epoch <= last[trial]
+            }
 
 
 def _stackable(replicates: Sequence[Replicate], most: int) -> list[tuple[int, ...]]:
@@ -69,13 +94,19 @@ def _fitted(resources: Resources, request: Request, cohort: Cohort) -> np.ndarra
 
     model, parts = cohort.model, (cohort.train_rows, cohort.held_rows)
     matrices = None if request.wanted == "losses" else model.matrices
+    held_out = cache(lambda: array(cohort.outputs(cohort.held_rows)))
     predictions = Predictions(
         matrices=None if matrices is None else array(matrices),
         starts=None if model.start is None else array(model.start[:, 0]),
-        error=errors_of(cohort.members.replicates, lambda: array(cohort.outputs(cohort.held_rows))),
+        error=errors_of(cohort.members.replicates, held_out),
         loss=lambda part, rows: cohort.loss(parts[part].take(rows)).numpy(force=True),
     )
     fitted = details(resources, request, cohort.members.replicates, predictions)
+    is_explained = request.wanted == "scores" and matrices is None
+    for trial, at in np.ndindex(fitted.shape) if is_explained else ():
+        own, outputs = cohort.members.replicates[at], held_out()[at, trial]
+        kept = kept_outputs(request.experiment, own, outputs.shape, [(outputs, own.y_held)])
+        fitted[trial, at].held_outputs = kept
     if request.draws[0].purpose == "final" and matrices is None:
         fitted[0, 0].module = exported(model.module(), (cohort.held_rows.x[0],))
     return fitted

@@ -105,6 +105,9 @@ def _outcome(
     draw, forward = request.draws[0], scorer.forward(module)
     if request.wanted == "scores" and draw.number == 0:
         fitted[0, 0].structure = structure(module, scorer)
+    if request.wanted == "scores" and start is None:
+        fitted[0, 0].held_outputs = scorer.held_outputs(module)
+        fitted[0, 0].layer_norms = history.layer_norms
     if draw.purpose == "final" and start is None:
         example = forward.call.arguments(forward.example.to(*placement(module)))
         fitted[0, 0].module, fitted[0, 0].unsaved = try_export(module, example)

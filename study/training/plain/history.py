@@ -5,7 +5,7 @@ import math
 import numpy as np
 from torch import nn
 
-from study.training.decay_mask import penalized
+from study.training.decay_mask import decayed, penalized
 from study.training.outcome import NORM, TRAIN, Watch, checkpoints, judged_column
 from study.training.plain.scorer import Point, Scorer
 
@@ -19,11 +19,21 @@ class History:
         self._latest: Point | None = None  # None if the module has changed since
         self.epoch, self.is_pruned, self.has_failed = 0, False, False
         self.start = math.nan  # the size of the loss before training
+        self.layer_norms: dict[int, dict[str, float]] = {}  # by epoch, in a confirmation
 
     def _point(self, module: nn.Module, is_complete: bool) -> Point:
         return self.scorer.point(module, penalized(module, self.scorer.experiment), is_complete)
 
+    def _note_layers(self, module: nn.Module) -> None:
+        if self.scorer.in_full:
+            names = (name for name, flag in decayed(module, self.scorer.experiment).items() if flag)
+            self.layer_norms[self.epoch] = {
+                name.removesuffix(".weight"): module.get_parameter(name).detach().norm().item()
+                for name in names
+            }
+
     def begin(self, module: nn.Module) -> None:
+        self._note_layers(module)
         self.start = float(np.abs(self._point(module, False).columns[:NORM]).max())
 
     def scores(self, epoch: int) -> bool:
@@ -33,6 +43,7 @@ class History:
         self.epoch, self._latest = epoch, None
         if not self.scores(epoch):
             return
+        self._note_layers(module)
         self._latest = self._point(module, is_complete=epoch == self.last)
         columns = self._points[epoch] = self._latest.columns
         self.has_failed = math.isnan(columns[TRAIN])

@@ -15,11 +15,12 @@ from study.data.replicate import Replicate
 from study.errors import BadInput
 from study.tasks.metrics import LOSS
 from study.tasks.own_loss import OwnLoss
+from study.training.held_outputs import HeldOutputs, kept_outputs
 from study.training.outcome import HELD_OUT, TRAIN
 from study.training.plain.forward import Forward, placement
 from study.training.plain.rows import Rows
-from study.training.plain.scores import Scores
-from study.usercode.batches import Batch, tensors
+from study.training.plain.scores import Scores, as_array
+from study.usercode.batches import Batch, logits, tensors
 from study.usercode.randomness import Randomness
 
 # Until a fit's last epoch, its training loss is measured on this many rows.
@@ -55,7 +56,7 @@ def evaluating(module: nn.Module, seed: int) -> Iterator[None]:
 class Scorer:
     def __init__(self, experiment: ResolvedExperiment, replicate: Replicate, in_full: bool) -> None:
         """`in_full` asks for all that a confirmation reports, and not only what a search needs."""
-        self.experiment, self.replicate = experiment, replicate
+        self.experiment, self.replicate, self.in_full = experiment, replicate, in_full
         self.parts = (
             Rows(replicate.x, replicate.y, experiment.training),
             Rows(replicate.x_held, replicate.y_held, experiment.training),
@@ -103,6 +104,22 @@ class Scorer:
             norm = torch.nn.utils.get_total_norm(weights).item()
             errors = [part.error(metric) for metric in self.replicate.metrics for part in both]
             return Point([*(part.loss() for part in both), norm, *errors], both, is_complete)
+
+    def held_outputs(self, module: nn.Module) -> HeldOutputs | None:
+        forward, (device, dtype) = self.forward(module), placement(module)
+        if not (first := forward.first_predicted):
+            return None
+        width, count = first.outputs.shape
+
+        def batches() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+            for _, batch in self._batches(HELD_OUT, is_sampled=False):
+                output, target = forward(module, batch.to(device, dtype, copy=True))
+                if predicted := forward.task.predicted(logits(output), target):
+                    yield as_array(predicted.outputs), as_array(predicted.y)
+
+        shape = width, count * self.parts[HELD_OUT].count / len(forward.example.y)
+        with evaluating(module, self._seed):
+            return kept_outputs(self.experiment, self.replicate, shape, batches())
 
     def _positions(self, part: int, is_sampled: bool) -> list[np.ndarray]:
         rows, blocks = self.parts[part], self.replicate.blocks

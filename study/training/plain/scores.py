@@ -27,7 +27,7 @@ class _Values(NamedTuple):
     rows: np.ndarray
 
 
-def _array(tensor: Tensor) -> np.ndarray:
+def as_array(tensor: Tensor) -> np.ndarray:
     tensor = tensor.detach().cpu()
     return (tensor.float() if tensor.dtype in (torch.half, torch.bfloat16) else tensor).numpy()
 
@@ -58,10 +58,10 @@ class Scores:
         if losses is None:
             self._add_whole(rows, output, target)
         if predicted:
-            owners = rows if predicted.rows is None else rows[_array(predicted.rows)]
-            outputs, y = _array(predicted.outputs), _array(predicted.y)
+            owners = rows if predicted.rows is None else rows[as_array(predicted.rows)]
+            outputs, y = as_array(predicted.outputs), as_array(predicted.y)
         if predicted and losses is not None:
-            self._pieces[None].append(_Values(_array(losses)[None], y, owners))
+            self._pieces[None].append(_Values(as_array(losses)[None], y, owners))
         for metric in self._metrics:
             if metric.function:
                 is_class = predicted is not None and self.task.classes

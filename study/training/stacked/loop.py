@@ -1,6 +1,6 @@
 """The loop that trains all members of a cohort at once."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
 
@@ -100,10 +100,17 @@ class Cohort:
                 )
 
 
-def train(cohort: Cohort, checkpoints: list[int], last: np.ndarray, watch: Watch | None) -> Tensor:
+def train(
+    cohort: Cohort,
+    checkpoints: list[int],
+    last: np.ndarray,
+    watch: Watch | None,
+    observe: Callable[[int], None] = lambda epoch: None,
+) -> Tensor:
     """Trains each trial up to its `last` epoch, which `watch` may lower, in place.
 
     Returns `Cohort.measure` at each checkpoint: [replicate, trial, checkpoint, column].
+    `observe` is called at each of them, while the model is as it is scored.
     """
     steps, training = Steps(cohort.model, cohort.members), cohort.members.experiment.training
     state, average = steps.state, steps.average
@@ -121,6 +128,7 @@ def train(cohort: Cohort, checkpoints: list[int], last: np.ndarray, watch: Watch
         if epoch in marks:
             with average.applied() if average else nullcontext():
                 points.append(cohort.measure())
+                observe(epoch)
             if watch is not None:
                 hopeless = watch(epoch, points[-1][0, :, judged].numpy(force=True))
                 last[hopeless & (last > epoch)] = epoch

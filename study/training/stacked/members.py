@@ -90,6 +90,10 @@ class Stacked(ABC):
         """A linear model's weights: [replicate, trial, output, feature], the bias last."""
         return None
 
+    def layer_norms(self) -> dict[str, Tensor]:
+        """A network's: the norm [replicate, trial] of each layer's weights."""
+        return {}
+
     def measure(self) -> Tensor | None:
         """`Cohort.measure`, if the model scores itself."""
         return None

@@ -74,6 +74,10 @@ class StackedMLP(Formulas):
             z = torch.bmm(weights, h).add_(bias)
         return z.view(*self.shape, -1, rows)
 
+    def layer_norms(self) -> dict[str, Tensor]:
+        weights = enumerate(self.parameters[::2], 1)
+        return {f"layer {number}": each.value.norm(dim=-1) for number, each in weights}
+
     def outputs(self, x: Tensor) -> Tensor:
         return self._forward(x, None)
 
