@@ -11,6 +11,7 @@ from study.solvers.quadratic import Quadratic, working_set
 TOLERANCE = 1e-6
 # A path on wide data only ranks its strengths, and its last digits cost most of the sweeps.
 WIDE_PATH_TOLERANCE = 1e-4
+LEAST_TOLERANCE = 1e-14
 MOST_SWEEPS = 100_000
 # Signs are searched for only up to this many rows: the cost is the cube of the support's size.
 MOST_ROWS = 200
@@ -33,6 +34,10 @@ def _descend(design: DesignMatrix, strengths: np.ndarray, ratio: float) -> np.nd
 
     x, y = design.x, design.y
     tall = x.shape[0] > x.shape[1]
+    tolerance = TOLERANCE if tall or len(strengths) < 8 else WIDE_PATH_TOLERANCE
+    # A λ changes the loss by about λ², so one far below the usual range needs a finer tolerance.
+    weakest = strengths[-1] * len(y) / (np.abs(y @ x).max() or 1)
+    usual = 5e-4 if tall else 5e-3
     # At a tiny λ rounding keeps the gap from closing, although the weights have settled.
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         _, weights, _ = enet_path(
@@ -43,7 +48,7 @@ def _descend(design: DesignMatrix, strengths: np.ndarray, ratio: float) -> np.nd
             precompute=design.gram if tall else False,
             Xy=y @ x if tall else None,
             check_input=False,
-            tol=TOLERANCE if tall or len(strengths) < 8 else WIDE_PATH_TOLERANCE,
+            tol=max(tolerance * min(1, weakest / usual) ** 2, LEAST_TOLERANCE),
             max_iter=MOST_SWEEPS,
         )
     return np.asarray(weights.T)
