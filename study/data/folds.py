@@ -4,7 +4,6 @@ import pandas as pd
 
 from study.config.resolved import ResolvedExperiment
 from study.data.replicate import Draw, Replicate
-from study.data.schemes import SCHEMES
 from study.data.splits import Splits
 from study.data.tables.encoding import Encoder
 from study.data.tables.table import Table
@@ -14,7 +13,6 @@ from study.tasks.base import Task
 def fold(table: Table, experiment: ResolvedExperiment, draw: Draw, task: Task) -> Replicate:
     splits = Splits(table, experiment)
     train, held = splits.rows(draw)
-    on_test_set = draw.purpose == "confirm" and SCHEMES[experiment.confirm.scheme].shares_rows
     y, y_held = table.target[train], table.target[held]
     encoder, unpenalized, shift, scale = None, [], 0.0, 1.0
     if isinstance(table.features, pd.DataFrame):
@@ -41,5 +39,5 @@ def fold(table: Table, experiment: ResolvedExperiment, draw: Draw, task: Task) -
         encoder=encoder,
         y_shift=shift,
         y_scale=scale,
-        blocks=(splits.blocks(train), splits.blocks(held)) if on_test_set else None,
+        blocks=splits.confirmation_blocks(train, held) if draw.purpose == "confirm" else None,
     )

@@ -49,6 +49,7 @@ class Replicate:
     y_shift: float = 0.0
     y_scale: float = 1.0
     # On a fixed test set: the training and the held-out rows, each in independent blocks.
+    # In an outer fold: no training blocks, and the held-out rows in each block of the whole table.
     blocks: tuple[list[np.ndarray], list[np.ndarray]] | None = None
     metrics: tuple[Metric, ...] = ()  # what every fit is scored by, besides its loss
 

@@ -53,6 +53,19 @@ class Splits:
         block %= MAX_BLOCKS
         return [np.flatnonzero(block == number) for number in range(block.max() + 1)]
 
+    def confirmation_blocks(
+        self, train: np.ndarray, held: np.ndarray
+    ) -> tuple[list[np.ndarray], list[np.ndarray]] | None:
+        """See `Replicate.blocks`. Outer folds forward in time have none."""
+        if self.experiment.confirm.scheme != "nested":
+            return self.blocks(train), self.blocks(held)
+        if self.table.times is not None:
+            return None
+        position = np.full(len(self.table.part), -1)
+        position[held] = np.arange(len(held))
+        shared = (position[block] for block in self.blocks(np.arange(len(position))))
+        return [], [block[block >= 0] for block in shared]
+
     def _part(self, part: int) -> np.ndarray:
         return np.flatnonzero(self.table.part == part)
 
