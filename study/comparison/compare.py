@@ -1,26 +1,28 @@
-"""From one plan's finished searches to its `Comparison` and its final fit."""
+"""From one plan to its `Comparison` and its final fit."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-
-import numpy as np
 
 from study.comparison.confirm import Choice, Confirmed, confirm
 from study.comparison.explanations import Explaining, coefficients
-from study.comparison.intervals import Sample, change
-from study.comparison.plan import Plan, zero_started
+from study.comparison.plan import Plan
+from study.comparison.profiles import start_profiles
+from study.comparison.standings import Standings, by_accuracy
 from study.data.replicate import Draw
 from study.engine.engine import Engine
 from study.engine.requests import MEAN_PREDICTOR
 from study.errors import StudyError
-from study.records import ArmResult, Comparison, Trial
+from study.records import Comparison
 from study.records.description import Description
-from study.regularizers import CONTROL
 from study.regularizers.base import Setting
-from study.search import optuna_study, winners
+from study.search import winners
+from study.search.arms import Arm
 from study.search.rounds import Search
 from study.training.models import model_for
 from study.training.outcome import Fitted
+
+# Takes the arms on all rows and in each outer fold, and gives each name's searches in that order.
+Tune = Callable[[Sequence[Mapping[str, Arm]]], Mapping[str, Sequence[Search]]]
 
 
 @dataclass(frozen=True)
@@ -35,23 +37,29 @@ class FinalFit:
 def compare(
     engine: Engine,
     plan: Plan,
-    searches: Mapping[str, Sequence[Search]],
+    tune: Tune,
     value: float | str | None,
     description: Description | None,
 ) -> tuple[Comparison, FinalFit]:
-    """`searches` has each arm's and reference's search on all rows, then in each outer fold."""
-    chosen = {
-        name: [winners.winner(search.arm.space, search.trials) for search in own]
-        for name, own in searches.items()
-    }
-    best = min(plan.arms, key=lambda arm: winners.loss(chosen[arm][0]))
-    regularized = [arm for arm in plan.arms if arm != CONTROL] or [CONTROL]
-    featured = min(regularized, key=lambda arm: winners.loss(chosen[arm][0]))
-    choices = _choices(plan, chosen, featured)
+    searches = tune(plan.searched)
+    choices = _choices(plan, searches)
+    plan = replace(plan, arms={name: choices[name].arm for name in plan.arms})
+    # What explains the winners is trained while they are confirmed.
     linear = model_for(plan.experiment).has_coefficients
-    explaining = Explaining(engine, plan, choices) if linear else None  # it runs meanwhile
-    results = confirm(engine, plan, choices)
-    arms = {arm: _arm(plan, searches[arm][0], results) for arm in plan.arms}
+    explaining = Explaining(engine, plan, choices) if linear else None
+    unexplained = {name: searches[name][0].winner for name in plan.arms if not linear}
+    profiles = start_profiles(engine, choices, unexplained)
+    results = confirm(engine, plan, choices | _most_accurate(plan, searches))
+    standings = Standings(plan, searches, results)
+    zero_start = _zero_start(engine, plan, tune, standings.featured)
+    references = {name: results[name] for name in plan.references} | zero_start
+    if mean := references.get(MEAN_PREDICTOR):
+        for score in (result.score for result in (results | zero_start).values()):
+            losses = score.test_loss.mean, mean.score.test_loss.mean
+            score.quality |= plan.task.quality_from_losses(*losses)
+    arms = {name: standings.arm(name) for name in plan.arms}
+    for name, profile in profiles().items():
+        arms[name].profile = profile
     design = plan.design
     if own := results[next(iter(arms))].fits[0].structure:
         sizes = {"parameters": own.parameters, "weights": own.weights}
@@ -59,77 +67,65 @@ def compare(
     if explaining:
         arms = {n: a.model_copy(update=explaining.arm(n, results[n])) for n, a in arms.items()}
         design = design.model_copy(update={"separable": explaining.summary.separable})
+    recommended = standings.recommended
     if linear and description:
         fits = _refit(engine, {arm: choices[arm] for arm in plan.arms})
         for arm, fit in fits.items():
             arms[arm].coefficients = coefficients(fit.fitted, description.classes)
     else:
-        fits = _refit(engine, {best: choices[best]})
-    overall = _overall(plan, chosen, results, best)
-    mean = results.get(MEAN_PREDICTOR)
+        fits = _refit(engine, {recommended: choices[recommended]})
+    judge, from_zero = standings.judge, [result.error for result in zero_start.values()]
     comparison = Comparison(
         value=value,
         experiment=plan.experiment,
         design=design,
         arms=arms,
-        references={name: r.score for name, r in results.items() if name not in plan.arms},
-        best=best,
-        featured=featured,
-        overall=overall.size(),
-        overall_against_mean=change(overall, mean.test_loss) if mean else None,
+        references={name: result.score for name, result in references.items()},
+        best=standings.best,
+        recommended=recommended,
+        featured=standings.featured,
+        overall=standings.overall(lambda result: result.test_loss).size(),
+        overall_against_mean=standings.overall_against_mean,
+        overall_errors=standings.overall_errors,
+        zero_start_change=judge.change(from_zero[1], from_zero[0]) if from_zero[1:] else None,
     )
-    return comparison, fits[best]
+    return comparison, fits[recommended]
 
 
-def _choices(plan: Plan, chosen: Mapping[str, Sequence[Trial]], featured: str) -> dict[str, Choice]:
+def _winning(searches: Sequence[Search]) -> Choice:
+    """Its arm has the ranges at which the search on all rows ended."""
+    first, *in_folds = (search.winner.setting for search in searches)
+    return Choice(replace(searches[0].arm, space=searches[0].space), first, in_folds)
+
+
+def _choices(plan: Plan, searches: Mapping[str, Sequence[Search]]) -> dict[str, Choice]:
+    """A reference that was not searched is one of the arms, or has nothing to tune."""
+    return {
+        name: _winning(searches.get(name) or searches[arm.name])
+        if name in searches or arm.space
+        else Choice(arm, {}, [{}] * len(plan.outer_folds))
+        for name, arm in plan.places[0].items()
+    }
+
+
+def _most_accurate(plan: Plan, searches: Mapping[str, Sequence[Search]]) -> dict[str, Choice]:
+    """A winner by loss may underfit, so under the loss each arm is confirmed by accuracy too."""
     choices = {}
-    for name, arm in (plan.arms | plan.references).items():
-        trials = chosen.get(name) or (chosen[arm.name] if arm.space else ())
-        settings = [trial.setting for trial in trials] or [{}] * (1 + len(plan.outer_folds))
-        choices[name] = Choice(arm, settings[0], settings[1:])
-    if (zeros := zero_started(plan.arms[featured])) is not None:
-        control = choices.get(CONTROL, choices[featured])  # `study train` has none: its own rate
-        rates = [{"lr": setting["lr"]} for setting in (control.setting, *control.in_folds)]
-        choices["zero_init"] = Choice(replace(zeros, name=CONTROL), rates[0], rates[1:])
-        if featured != CONTROL:
-            choices["zero_init_regularized"] = replace(choices[featured], arm=zeros)
+    for name, arm in plan.arms.items():
+        trials = [winners.most_accurate(search.trials) for search in searches[name]]
+        if arm.measure.metric or not all(trials):
+            return {}
+        first, *in_folds = (trial.setting for trial in trials if trial)
+        choices[by_accuracy(name)] = Choice(arm, first, in_folds)
     return choices
 
 
-def _arm(plan: Plan, search: Search, results: Mapping[str, Confirmed]) -> ArmResult:
-    arm, space, count = search.arm.name, search.arm.space, len(plan.arms)
-    own = results[arm]
-    control = results.get(CONTROL) if arm != CONTROL else None
-    mean, cautious = (
-        results.get(MEAN_PREDICTOR),
-        winners.cautious(search.arm.regularizer, search.trials),
-    )
-    rivals = [results[other].test_loss for other in plan.arms if other != arm]
-    return ArmResult(
-        space=space,
-        trials=search.trials,
-        winner=winners.winner(space, search.trials).number,
-        cautious=cautious.number if cautious else None,
-        importance=optuna_study.importance(space, search.trials),
-        score=own.score,
-        against_control=change(own.test_loss, control.test_loss, count - 1) if control else None,
-        gap_change=(own.gap - control.gap).estimate() if control else None,
-        against_mean=change(own.test_loss, mean.test_loss) if mean else None,
-        rank=1
-        + sum(change(rival, own.test_loss, count - 1).verdict == "helps" for rival in rivals),
-    )
-
-
-def _overall(
-    plan: Plan, chosen: Mapping[str, Sequence[Trial]], results: Mapping[str, Confirmed], best: str
-) -> Sample:
-    """Choosing the arm is part of the search, so each outer fold makes that choice again."""
-    if not plan.outer_folds:
-        return results[best].test_loss
-    arms = list(plan.arms)
-    picks = np.argmin([[winners.loss(trial) for trial in chosen[arm][1:]] for arm in arms], axis=0)
-    losses = [results[arms[pick]].test_loss.values[fold] for fold, pick in enumerate(picks)]
-    return replace(results[best].test_loss, values=np.array(losses))
+def _zero_start(engine: Engine, plan: Plan, tune: Tune, arm: str) -> dict[str, Confirmed]:
+    """The searches are stored under the arm's name too: a longer study may feature another."""
+    if not (places := plan.zero_started(arm)):
+        return {}
+    searches = tune([{f"{name} {arm}": own for name, own in place.items()} for place in places])
+    return confirm(engine, plan, {name: _winning(searches[f"{name} {arm}"]) for name in places[0]})
 
 
 def _refit(engine: Engine, choices: Mapping[str, Choice], attempts: int = 5) -> dict[str, FinalFit]:

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from study.comparison.intervals import Sample, deviations
+from study.comparison.intervals import Sample
 from study.comparison.plan import Plan
+from study.comparison.samples import Samples
 from study.data.replicate import draws
-from study.data.schemes import SCHEMES
 from study.engine.engine import Engine
 from study.engine.requests import MEAN_PREDICTOR, Request
-from study.records import Band, Curves, Risk, Score
+from study.errors import BadInput
+from study.records.scores import Band, Curves, Risk, Score
 from study.regularizers.base import Setting
 from study.search.arms import Arm
 from study.training.outcome import (
@@ -22,6 +23,7 @@ from study.training.outcome import (
     TRAIN,
     Fitted,
     Outcome,
+    error_column,
     joined,
 )
 
@@ -40,10 +42,13 @@ class Confirmed:
     score: Score
     test_loss: Sample
     gap: Sample
+    errors: dict[str, Sample]  # on the test rows, by each metric that trials are scored by
+    error: Sample  # what the verdict goes by
     fits: list[Fitted]
 
 
 def confirm(engine: Engine, plan: Plan, choices: Mapping[str, Choice]) -> dict[str, Confirmed]:
+    """Equal choices are fitted once."""
     replicates = draws("confirm", plan.experiment.confirm.replicates)
 
     def requests(choice: Choice) -> list[Request]:
@@ -52,87 +57,75 @@ def confirm(engine: Engine, plan: Plan, choices: Mapping[str, Choice]) -> dict[s
         pairs = zip(choice.in_folds, replicates, strict=True)
         return [choice.arm.request([setting], [draw], "scores") for setting, draw in pairs]
 
-    asked = {name: requests(choice) for name, choice in choices.items()}
+    first = {name: next(n for n in choices if choices[n] == own) for name, own in choices.items()}
+    asked = {name: requests(choices[name]) for name in first.values()}
     outcomes = iter(engine.fit([request for own in asked.values() for request in own]))
     results = {
         name: _confirmed(plan, choices[name], joined([next(outcomes) for _ in own], 1))
         for name, own in asked.items()
     }
-    if MEAN_PREDICTOR in results:
-        baseline = results[MEAN_PREDICTOR].score.test_loss.mean
-        for score in (result.score for result in results.values()):
-            score.quality |= plan.task.quality_from_losses(score.test_loss.mean, baseline)
-    return results
+    return {name: results[first[name]] for name in choices}
 
 
-def _capped(values: np.ndarray, diverged: np.ndarray, ceiling: np.ndarray) -> np.ndarray:
-    """A diverged replicate is never dropped. It scores the loss that marks divergence."""
-    return np.where(diverged, np.fmin(values, ceiling), values)
+def _band(curves: np.ndarray) -> Band:
+    """`curves` is [replicate, checkpoint]. Where one has no value, the highest stands in."""
+    finite = np.isfinite(curves)
+    curves = np.where(finite, curves, curves[finite].max() if finite.any() else 0)
+    low, high = np.quantile(curves, [0.1, 0.9], axis=0)
+    return Band(mean=curves.mean(0).tolist(), low=low.tolist(), high=high.tolist())
 
 
-def _row_deviations(fits: Sequence[Fitted], diverged: np.ndarray) -> list[np.ndarray]:
-    """For training and held-out rows, averaged over the seeds that have a loss for each block."""
-    parts = np.array([0, 1])[: len(fits[0].blocks)]
-    result = []
-    for part in parts:
-        blocks = np.array([fit.blocks[part] for fit in fits])
-        losses = np.where(diverged[:, None], 0, blocks[..., 0]).mean(0)
-        result.append(deviations(losses, blocks[0, :, 1]))
+def _curves(arm: Arm, outcome: Outcome) -> Curves | None:
+    if arm.fitter.converges:
+        return None
+    curves, ceiling = outcome.curves[0], outcome.ceiling[0, :, None]
+    train, test = (
+        _band(np.where(outcome.diverged.T, np.fmin(curves[..., part], ceiling), curves[..., part]))
+        for part in (TRAIN, HELD_OUT)
+    )
+    result = Curves(epochs=arm.fitter.epochs, train_loss=train, test_loss=test)
+    if arm.measure.metric:
+        result.train_metric, result.test_metric = (
+            _band(arm.measure.shown(curves[..., error_column(0, part)]))
+            for part in (TRAIN, HELD_OUT)
+        )
     return result
 
 
 def _confirmed(plan: Plan, choice: Choice, outcome: Outcome) -> Confirmed:
-    design, fitter = plan.design, choice.arm.fitter
+    arm, samples = choice.arm, Samples(plan.design, outcome)
     final, diverged, fits = outcome.final[0], outcome.diverged[0], list(outcome.fitted[0])
-    # A cap on the training rows does not make the folds overlap more.
-    others = (
-        design.train_rows if design.folds == "forward" else design.final_rows - design.test_rows
-    )
-    overlap = design.test_rows / others if SCHEMES[design.scheme].repeats_search else 0.0
-    rows = _row_deviations(fits, diverged)
-
-    def loss(part: int) -> Sample:
-        own = tuple(values * (at == part) for at, values in enumerate(rows))
-        return Sample(
-            np.where(diverged, outcome.ceiling[0], final[:, part]),
-            overlap,
-            own,
-            not fitter.converges,
+    train, test, errors = samples.loss(TRAIN), samples.loss(HELD_OUT), samples.errors(arm.metrics)
+    judged = arm.measure.metric
+    if judged and judged.name not in errors:
+        raise BadInput(
+            f"search.metric: the {judged.label} is not defined on the test rows. Choose another "
+            "metric, or give test rows that it can score."
         )
-
-    def band(part: int) -> Band:
-        curves = _capped(
-            outcome.curves[0, :, :, part], diverged[:, None], outcome.ceiling[0, :, None]
-        )
-        curves = np.where(np.isfinite(curves), curves, np.nanmax(curves[np.isfinite(curves)]))
-        low, high = np.quantile(curves, [0.1, 0.9], axis=0)
-        return Band(mean=curves.mean(0).tolist(), low=low.tolist(), high=high.tolist())
-
-    train, test = loss(TRAIN), loss(HELD_OUT)
     # Diverged weights have no size worth averaging.
     sound = final[~diverged] if not diverged.all() else np.zeros_like(final[:1])
     risks = [
         d.risk.model_dump() for d, bad in zip(fits, diverged, strict=True) if d.risk and not bad
     ]
-    implied = {} if choice.arm.name == MEAN_PREDICTOR else choice.arm.regularizer.implied
+    implied = {} if arm.name == MEAN_PREDICTOR else arm.regularizer.implied
     score = Score(
         params=implied | choice.setting,
         train_loss=train.size(),
         test_loss=test.size(),
         gap=(test - train).estimate(),
-        weight_norm=Sample(sound[:, NORM], overlap).size(),
+        weight_norm=Sample(sound[:, NORM], samples.overlap).size(),
         median_test_loss=float(np.median(test.values)),
         norm_range=tuple(np.quantile(sound[:, NORM], [0.005, 0.995])),
         l1_norm=sound[:, L1_NORM].mean(),
         nonzeros=sound[:, NONZEROS].mean(),
         diverged=int(diverged.sum()),
         quality=_means([fit.quality for fit in fits]),
-        curves=None
-        if fitter.converges
-        else Curves(epochs=fitter.epochs, train_loss=band(TRAIN), test_loss=band(HELD_OUT)),
+        curves=_curves(arm, outcome),
         risk=Risk(**_means(risks)) if risks else None,
+        metric_error=errors[judged.name].size() if judged else None,
     )
-    return Confirmed(score, test, test - train, fits)
+    error = errors[judged.name] if judged else test
+    return Confirmed(score, test, test - train, errors, error, fits)
 
 
 def _means(rows: Sequence[Mapping[str, float]]) -> dict[str, float]:

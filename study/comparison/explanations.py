@@ -10,15 +10,15 @@ from threadpoolctl import threadpool_limits
 
 from study.comparison.confirm import Choice, Confirmed
 from study.comparison.plan import Plan
+from study.comparison.profiles import along_strength, profile
 from study.config.resolved import ResolvedExperiment
 from study.data.replicate import Draw, draws
 from study.data.synthetic import true_weights
 from study.engine.engine import Engine
 from study.engine.resources import Resources
 from study.records import Coefficient, PathPoint, Prior, WeightPath
-from study.regularizers.base import Axis, Setting
+from study.regularizers.base import Setting
 from study.search.arms import Arm
-from study.search.designs import grid
 from study.solvers.exact import Problem
 from study.training.outcome import HELD_OUT, NONZEROS, TRAIN, Fitted, Outcome
 
@@ -76,13 +76,14 @@ class Explaining:
         return dict(zip(self._requests, self._wait(), strict=True))
 
     def arm(self, name: str, confirmed: Confirmed) -> dict[str, object]:
-        """The fields `path`, `prior` and `selected` of the arm's result."""
+        """The fields `path`, `profile`, `prior` and `selected` of the arm's result."""
         if ("path", name) not in self._requests:
             return {}
         arm, settings = self.plan.arms[name], self._requests["path", name].settings
         outcome, folds = self._outcomes["path", name], self._outcomes.get(("folds", name))
         return {
             "path": _path(arm, settings, outcome, self.summary),
+            "profile": profile(arm, settings, outcome),
             "prior": _prior(self.plan, arm, settings[0], outcome, self.summary),
             "selected": _selected(list(folds.fitted[0]) if folds else confirmed.fits),
         }
@@ -129,10 +130,7 @@ def _is_ridge(arm: Arm) -> bool:
 
 def _path_settings(arm: Arm, winner: Setting) -> list[Setting]:
     """The winner, then the same setting at strengths across the arm's range."""
-    if (name := arm.regularizer.strength) is None:
-        return []
-    space = {key: Axis(value, value) for key, value in winner.items()} | {name: arm.space[name]}
-    return [winner, *(setting for setting in grid(space, PATH_POINTS) if setting != winner)]
+    return [winner, *along_strength(arm, winner, PATH_POINTS)] if arm.regularizer.strength else []
 
 
 def _weights(fit: Fitted) -> np.ndarray:

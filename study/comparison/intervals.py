@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from study import seeds
-from study.records import Change, Estimate
+from study.records import Estimate
 
 LEVEL = 0.95
-# Some differences below this share of the loss are not the regularizer's: two searches end at
-# slightly different rates, and folds' models have other strengths than the final one.
-RESOLUTION = 0.01
-_FEW = 10  # fewer values than this say too little about their own shape
+# For a difference between two arms in nested folds. Both values were set by simulation, and
+# `python -m tests.coverage` measures what they give.
+SHARED_TRAINING = 1.25  # each row trains the models that score the others
+TABLE_TO_TABLE = 20  # on n rows, a change varies between tables by √(this/n) of its own size
+_FEW = 30  # fewer values than this say too little about their own shape
+_FEW_TO_CLIP = 10
 _MOST = 500
 _DRAWS = 10_000
 
@@ -25,25 +27,45 @@ def _weights(count: int, concentration: float) -> np.ndarray:
     return seeds.stream(0, "bootstrap").dirichlet(np.full(count, concentration), _DRAWS)
 
 
-def margins(values: np.ndarray, level: float = LEVEL, overlap: float = 0.0) -> np.ndarray:
+def _quantile(count: int, level: float) -> float:
+    return float(stdtrit(count - 1, (1 + level) / 2))
+
+
+def t_reach(values: np.ndarray, level: float, share: float) -> np.ndarray:
+    """How far the t-interval of the mean reaches below and above it, for a variance of s²·share.
+
+    One huge value widens both sides, although it is evidence for one of them. Clipping the high
+    values can only lower the mean, so a lower end for the clipped values holds for the mean too.
+    It is used where some values lie three interquartile ranges beyond a quartile.
+    """
+    factor = _quantile(len(values), level) * np.sqrt(share)
+
+    def below(values: np.ndarray) -> float:
+        first, median, third = np.quantile(values, [0.25, 0.5, 0.75])
+        has_outliers = len(values) >= _FEW_TO_CLIP and values.max() > third + 3 * (third - first)
+        clipped = (values.clip(max=cap) for cap in (np.inf, *(third, median) * int(has_outliers)))
+        return float(values.mean() - max(v.mean() - factor * v.std(ddof=1) for v in clipped))
+
+    return np.array([below(values), below(-values)])
+
+
+def reach(values: np.ndarray, level: float = LEVEL, overlap: float = 0.0) -> np.ndarray:
     """How far the interval of the mean reaches below and above it.
 
     The mean's variance is s²·(1/n + overlap); for folds, overlap = test rows/training rows is
-    Nadeau and Bengio's correction. The interval is a Bayesian bootstrap whose Dirichlet weights
-    are spread to give that variance, widened by t/z. On normal values it agrees with the
-    t-interval. On skewed ones it leans with them, and it never leaves their range, so an arm
-    that wins every draw is not called unclear because one win was huge.
+    Nadeau and Bengio's correction. For many independent values the interval is a Bayesian
+    bootstrap, widened by t/z: it agrees with the t-interval on normal values, and leans with
+    skewed ones. A bootstrap cannot leave the range of its values, so few get the t-interval.
     """
     if len(values) > _MOST:
         values = deviations(
             *np.array([(v.mean(), len(v)) for v in np.array_split(values, _MOST)]).T
         )
     count, tail = len(values), (1 - level) / 2
-    t, share = stdtrit(count - 1, 1 - tail), 1 / count + overlap
+    if count < _FEW or overlap:
+        return t_reach(values, level, 1 / count + overlap)
     # Dirichlet(α) weights give the weighted mean a variance of s²·(1 − 1/n)/(n·α + 1).
-    concentration = ((1 - 1 / count) / (share * (t / ndtri(1 - tail)) ** 2) - 1) / count
-    if count < _FEW or concentration * count < 0.5:
-        return np.full(2, t * values.std(ddof=1) * np.sqrt(share))
+    concentration = ((count - 1) / (_quantile(count, level) / ndtri(1 - tail)) ** 2 - 1) / count
     low, high = np.quantile(
         _weights(count, concentration) @ (values - values.mean()), [tail, 1 - tail]
     )
@@ -52,8 +74,27 @@ def margins(values: np.ndarray, level: float = LEVEL, overlap: float = 0.0) -> n
 
 def deviations(means: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """For blocks of unequal sizes: values whose mean varies as the mean over all rows does."""
+    means, sizes = means[sizes > 0], sizes[sizes > 0]
     result: np.ndarray = (means - np.average(means, weights=sizes)) * sizes / sizes.mean()
     return result
+
+
+@dataclass(frozen=True)
+class OutOfFold:
+    """A table's independent blocks of rows, as each outer fold scored them: [fold, block]."""
+
+    errors: np.ndarray
+    sizes: np.ndarray  # 0 where the fold did not hold the block out
+
+    @property
+    def rows(self) -> int:
+        return int(self.sizes.max(0).sum())
+
+    @property
+    def deviations(self) -> np.ndarray:
+        """Of each block's mean over the folds that held it out."""
+        sizes = self.sizes.sum(0)
+        return deviations((self.errors * self.sizes).sum(0) / sizes.clip(1), sizes)
 
 
 @dataclass(frozen=True)
@@ -65,40 +106,66 @@ class Sample:
     # On a fixed test set, replicates are only seeds. The choice of rows adds to their spread:
     # `deviations` of the training blocks and of the held-out blocks.
     rows: tuple[np.ndarray, ...] = ()
-    trained: bool = False  # by gradient steps, at a tuned rate
+    out_of_fold: OutOfFold | None = None
+    row_spread: float = 0.0  # the standard deviation of single rows' values, where it is known
+    step: float = 0.0  # of a share such as accuracy: what one test row changes it by
 
-    def __sub__(self, other: Sample) -> Sample:
+    def __sub__(self, other: Sample) -> Difference:
         rows = tuple(own - theirs for own, theirs in zip(self.rows, other.rows, strict=True))
-        return Sample(self.values - other.values, self.overlap, rows)
+        paired = None
+        if self.out_of_fold and other.out_of_fold:
+            errors = self.out_of_fold.errors - other.out_of_fold.errors
+            paired = replace(self.out_of_fold, errors=errors)
+        return Difference(self.values - other.values, self.overlap, rows, paired, step=self.step)
 
-    def estimate(self, level: float = LEVEL, floor: float = -np.inf, slack: float = 0) -> Estimate:
-        """`slack` is added on both sides."""
+    def reach_of_rows(self, level: float) -> np.ndarray:
+        """The part that more seeds would leave as it is."""
+        sources = [
+            t_reach(part, level, 1 / len(part)) if self.step else reach(part, level)
+            for part in self.rows
+        ]
+        return np.asarray(np.linalg.norm([np.zeros(2), *sources], axis=0))
+
+    def reach(self, level: float) -> np.ndarray:
+        replicates = reach(self.values, level, self.overlap) if len(self.values) > 1 else 0
+        return np.asarray(np.hypot(self.reach_of_rows(level), replicates))
+
+    def estimate(self, level: float = LEVEL, floor: float = -np.inf) -> Estimate:
         mean = float(self.values.mean())
-        sources = [margins(part, level) for part in self.rows if len(part) > 1]
-        if len(self.values) > 1:
-            sources.append(margins(self.values, level, self.overlap))
-        if not sources or any(len(part) < 2 for part in self.rows):
+        if min((len(part) for part in self.rows), default=len(self.values)) < 2:
             return Estimate(mean=mean, low=None, high=None)
-        below, above = np.linalg.norm(sources, axis=0) + slack
+        below, above = self.reach(level)
         return Estimate(mean=mean, low=max(mean - below, floor), high=mean + above)
 
     def size(self) -> Estimate:
-        """The estimate of a loss or a norm, which does not go below zero if no value does."""
-        return self.estimate(floor=0.0 if self.values.min() >= 0 else -np.inf)
+        """The estimate of an error or a norm, which stays within the bounds of its values' kind."""
+        result = self.estimate(floor=0.0 if self.values.min() >= 0 else -np.inf)
+        if self.step and result.high is not None:
+            result.high = min(result.high, 1.0)
+        return result
 
 
-def change(first: Sample, second: Sample, comparisons: int = 1) -> Change:
-    """First minus second, with Bonferroni's adjustment for the number of comparisons."""
-    difference = first - second
-    smaller = min(abs(first.values.mean()), abs(second.values.mean()))
-    slack = RESOLUTION * smaller if first.overlap or first.trained or second.trained else 0
-    adjusted = difference.estimate(1 - (1 - LEVEL) / comparisons, slack=slack)
-    helps = adjusted.high is not None and adjusted.high < 0
-    hurts = adjusted.low is not None and adjusted.low > 0
-    return Change(
-        estimate=difference.estimate(slack=slack),
-        adjusted=adjusted,
-        median=float(np.median(difference.values)),
-        win_rate=float((difference.values < 0).mean()),
-        verdict="helps" if helps else "hurts" if hurts else "no_clear_effect",
-    )
+class Difference(Sample):
+    """One sample minus another, paired by replicate and by row."""
+
+    def reach_of_rows(self, level: float) -> np.ndarray:
+        return np.asarray(np.hypot(super().reach_of_rows(level), self._one_more_row(level)))
+
+    def _one_more_row(self, level: float) -> float:
+        """A few rows that all favour one arm have little spread, so one more is imagined."""
+        return float(ndtri((1 + level) / 2)) * self.step * bool(self.values.any())
+
+    def reach(self, level: float) -> np.ndarray:
+        """In nested folds the evidence is the rows' out-of-fold differences.
+
+        Those miss the noise of training, so the folds' own interval is the least allowed. They
+        also miss that an effect is larger on some tables than on others, which stretches the end
+        that lies away from zero.
+        """
+        if self.out_of_fold is None or len(blocks := self.out_of_fold.deviations) < 2:
+            return super().reach(level)
+        rows, folds = (t_reach(each, level, 1 / len(each)) for each in (blocks, self.values))
+        plain = np.hypot(SHARED_TRAINING * np.maximum(rows, folds), self._one_more_row(level))
+        mean, share = self.values.mean(), np.sqrt(TABLE_TO_TABLE / self.out_of_fold.rows)
+        stretch = ndtri((1 + level) / 2) * share * np.array([-mean, mean]).clip(0)
+        return np.asarray(np.hypot(plain, stretch))

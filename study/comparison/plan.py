@@ -1,6 +1,8 @@
 """Lays out each comparison, before anything is stored: its arms, references and design."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from operator import or_
 
 from threadpoolctl import threadpool_limits
 
@@ -13,7 +15,8 @@ from study.engine.requests import MEAN_PREDICTOR, Size
 from study.engine.resources import Resources
 from study.errors import BadInput
 from study.records import Design
-from study.regularizers import REGULARIZERS
+from study.records.measure import measure_for
+from study.regularizers import CONTROL, REGULARIZERS
 from study.regularizers.base import Regularizer
 from study.search import ranges
 from study.search.arms import Arm
@@ -26,6 +29,7 @@ from study.usercode.code import UserCode
 
 MAX_PARAMETERS = 200_000_000
 REFERENCE_TRIALS = 64
+ZERO_START_TRIALS, ZERO_START_REPLICATES = 32, 8
 
 
 @dataclass(frozen=True)
@@ -38,26 +42,65 @@ class Plan:
     arms: dict[str, Arm]
     references: dict[str, Arm]
     caution: str  # for the user to read before training starts
+    # The arms and references in each outer fold, with ranges from that fold's training rows.
+    in_folds: Sequence[dict[str, Arm]] = ()
 
     @property
     def outer_folds(self) -> range:
         """The confirmation folds inside which the search runs again."""
-        nested = SCHEMES[self.design.scheme].repeats_search
-        return range(self.experiment.confirm.replicates if nested else 0)
+        return range(len(self.in_folds))
 
     @property
-    def searched(self) -> dict[str, Arm]:
-        """The arms, and the references that have something to tune and are not arms already."""
+    def places(self) -> list[dict[str, Arm]]:
+        """The arms and references on all rows, and then in each outer fold."""
+        return [self.arms | self.references, *self.in_folds]
+
+    @property
+    def searched(self) -> list[dict[str, Arm]]:
+        """`places`, without the references that have nothing to tune or are arms already."""
         own = self.arms.values()
-        return self.arms | {n: a for n, a in self.references.items() if a.space and a not in own}
+        names = [*self.arms, *(n for n, a in self.references.items() if a.space and a not in own)]
+        return [{name: place[name] for name in names} for place in self.places]
+
+    def zero_started(self, name: str) -> list[dict[str, Arm]]:
+        """In each place, the control and this arm from a start of zeros, to be tuned anew.
+
+        There are none unless the model is linear and trained from another start.
+        """
+        experiment = self.experiment
+        zeros, search = (
+            changed(experiment.model, init_std=0.0, bias_init_std=0.0),
+            experiment.search,
+        )
+        is_trained = not fitter_for(experiment).converges
+        if not (is_trained and model_for(experiment).has_coefficients) or zeros == experiment.model:
+            return []
+        search = changed(
+            search,
+            trials=min(search.trials, ZERO_START_TRIALS),
+            replicates=min(search.replicates, ZERO_START_REPLICATES),
+        )
+        experiment, result = changed(experiment, model=zeros, search=search), []
+        for place in self.places:
+            arm = replace(place[name], experiment=experiment)
+            rates = place.get(CONTROL, arm)  # `study train` has no control, so its own rate serves
+            space = {"lr": rates.space["lr"]}
+            pair = {"zero_init": replace(rates, experiment=experiment, name=CONTROL, space=space)}
+            result.append(pair if name == CONTROL else pair | {"zero_init_regularized": arm})
+        return result
 
     @property
     def work(self) -> int:
         """The searches' and the confirmation's share of the progress bar."""
-        fits = self.experiment.search.replicates * (1 + len(self.outer_folds))
+        first = (self.searched[0], *self.zero_started([*self.arms][-1])[:1])
         return sum(
-            (Search(arm).total * fits + self.experiment.confirm.replicates) * arm.fitter.work
-            for arm in self.searched.values()
+            arm.fitter.work
+            * (
+                Search(arm).total * arm.experiment.search.replicates * len(self.places)
+                + self.experiment.confirm.replicates
+            )
+            for place in first
+            for arm in place.values()
         )
 
 
@@ -76,14 +119,23 @@ def plan(experiment: ResolvedExperiment, resources: Resources) -> Plan:
         raise BadInput(
             f"The model has {weights.parameters:,} parameters; the limit is {MAX_PARAMETERS:,}."
         )
-    with threadpool_limits(1):
-        shape = geometry(first) if resources.source.is_flat and first.task.baseline else None
-    arms = {name: _arm(experiment, name, first, shape, weights) for name in experiment.arms}
-    references = _references(experiment, first, shape, arms) if first.task.baseline else {}
     design = resources.source.with_splits(_design(experiment, first, weights), experiment)
     design.steps = fitter.steps(design.train_rows)
+
+    def laid_out(rows: Replicate) -> tuple[dict[str, Arm], dict[str, Arm]]:
+        """The arms and the references, with ranges that suit these rows."""
+        with threadpool_limits(1):
+            shape = geometry(rows) if resources.source.is_flat and rows.task.baseline else None
+        arms = {name: _arm(experiment, name, rows, shape, weights) for name in experiment.arms}
+        return arms, _references(experiment, rows, shape, arms) if rows.task.baseline else {}
+
+    nested = SCHEMES[design.scheme].repeats_search
+    in_folds = [
+        or_(*laid_out(resources.replicate(experiment, Draw("search", outer=outer))))
+        for outer in range(experiment.confirm.replicates if nested else 0)
+    ]
     caution = weights.unsaved and f"{weights.unsaved}\nThe study goes on, but logs no model."
-    return Plan(experiment, first.task, design, arms, references, caution)
+    return Plan(experiment, first.task, design, *laid_out(first), caution, in_folds)
 
 
 def _solvable(regularizer: Regularizer, task: Task) -> bool:
@@ -101,7 +153,9 @@ def _arm(
 ) -> Arm:
     size, rows = Size(weights.parameters, first.x.size + first.x_held.size), len(first.x)
     space = ranges.space(experiment, name, shape, weights, rows)
-    return Arm(experiment, size, name, space, fitter_for(experiment).steps(rows))
+    measure, steps = measure_for(experiment, first.task.classes), fitter_for(experiment).steps(rows)
+    limits = ranges.limits(experiment, name, weights.penalized)
+    return Arm(experiment, size, name, space, measure, first.metrics, steps, limits)
 
 
 def _references(
@@ -123,7 +177,8 @@ def _references(
             ),
         )
     size = Size(first.task.outputs, first.x.size + first.x_held.size)
-    references = {MEAN_PREDICTOR: Arm(exact, size, MEAN_PREDICTOR, {})}
+    measure = measure_for(experiment, first.task.classes)
+    references = {MEAN_PREDICTOR: Arm(exact, size, MEAN_PREDICTOR, {}, measure, first.metrics)}
     if shape is None:
         return references
     weights = model_for(exact).weights(first, UserCode())
@@ -153,17 +208,4 @@ def _design(experiment: ResolvedExperiment, first: Replicate, weights: Weights) 
         steps=0,
         separable=False,
         exact_subset=subset_is_exact(weights.penalized),
-    )
-
-
-def zero_started(arm: Arm) -> Arm | None:
-    """The same linear model from a start of zeros, if its own start is another."""
-    experiment = arm.experiment
-    zeros = changed(experiment.model, init_std=0.0, bias_init_std=0.0)
-    if arm.fitter.converges or not model_for(experiment).has_coefficients:
-        return None
-    return (
-        None
-        if zeros == experiment.model
-        else replace(arm, experiment=changed(experiment, model=zeros))
     )

@@ -100,6 +100,7 @@ class SearchSettings(Section):
 class ConfirmSettings(Section):
     replicates: int | None = Field(200, ge=1, le=10_000)
     scheme: SchemeName | None = "fresh"
+    margin: Fraction = 0.01  # the smallest change that matters, as a share of the error
 
 
 class OwnRegularizer(Section):

@@ -4,22 +4,25 @@ Users keep these records. A new field needs a default; any other change needs a 
 migration, and a stored fixture of its own.
 """
 
-from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
-import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 from study.config.experiment import SchemeName
 from study.config.resolved import ResolvedExperiment
 from study.records.description import Description
+from study.records.measure import Measure, measure_for
+from study.records.scores import Change as Change
+from study.records.scores import Estimate as Estimate
+from study.records.scores import Risk as Risk
+from study.records.scores import Score as Score
+from study.records.trials import Round as Round
+from study.records.trials import Trial as Trial
 from study.regularizers.base import Axis, Setting
 from study.tasks import task_for
 from study.tasks.base import Task
 
-FORMAT = 1
-
-Verdict = Literal["helps", "no_clear_effect", "hurts"]
+FORMAT = 2
 
 
 class Provenance(BaseModel):
@@ -38,107 +41,6 @@ class Manifest(BaseModel):
     experiment: ResolvedExperiment
     provenance: Provenance
     description: Description | None  # None for synthetic data
-
-
-class Estimate(BaseModel):
-    """A mean and its interval, which one replicate cannot give."""
-
-    mean: float
-    low: float | None
-    high: float | None
-
-
-class Trial(BaseModel):
-    """One setting, scored on the search's replicates. A diverged trial has no scores."""
-
-    arm: str
-    number: int
-    state: Literal["complete", "diverged", "pruned"]
-    setting: Setting
-    train_loss: float | None = None
-    val_loss: float | None = None
-    val_error: float | None = None  # the standard error of `val_loss`
-    weight_norm: float | None = None
-    l1_norm: float | None = None
-    nonzeros: float | None = None
-
-    @property
-    def gap(self) -> float | None:
-        if self.val_loss is None or self.train_loss is None:
-            return None
-        return self.val_loss - self.train_loss
-
-
-@dataclass(frozen=True)
-class Round:
-    """One arm's finished round. It is stored at once, and a resume starts from these."""
-
-    trials: list[Trial]
-    # [trial, checkpoint, measure]: means over replicates, NaN once diverged or pruned
-    curves: np.ndarray
-    first_curves: np.ndarray  # [trial, checkpoint]: the first replicate's validation loss
-
-
-class Band(BaseModel):
-    """For each epoch, the mean over replicates and their 10th and 90th percentiles."""
-
-    mean: list[float]
-    low: list[float]
-    high: list[float]
-
-
-class Curves(BaseModel):
-    epochs: list[int]
-    train_loss: Band
-    test_loss: Band
-
-
-class Risk(BaseModel):
-    """The expected test loss of a linear model, in parts that sum to it. Means over replicates."""
-
-    leftover_start: float  # starting weights that survive where no training row points
-    unseen_signal: float  # the other error in those directions
-    span_error: float  # error within the span of the training rows
-    intercept: float
-    noise: float
-    cross_term: float  # it may be negative
-
-    @property
-    def total(self) -> float:
-        return float(sum(self.model_dump().values()))
-
-
-class Score(BaseModel):
-    """How one setting did in confirmation.
-
-    A replicate that diverged is counted, and scored at the loss that marks divergence, so with
-    `diverged` above zero the true mean losses are higher than these.
-    """
-
-    params: Setting
-    train_loss: Estimate
-    test_loss: Estimate
-    gap: Estimate
-    weight_norm: Estimate
-    median_test_loss: float
-    norm_range: tuple[float, float]  # the central 99% of single replicates' ‖w‖
-    l1_norm: float
-    nonzeros: float
-    diverged: int
-    # "rmse" and "r2", or "accuracy" and "auc". Empty under the user's own loss.
-    quality: dict[str, float] = {}
-    curves: Curves | None = None  # None for exact solutions
-    risk: Risk | None = None  # for a linear model on a linear synthetic signal
-
-
-class Change(BaseModel):
-    """One test loss minus another, paired over replicates."""
-
-    estimate: Estimate  # at 95%
-    adjusted: Estimate  # widened for the number of comparisons; it gives the verdict
-    median: float
-    win_rate: float  # the share of replicates in which the first loss is lower
-    verdict: Verdict
 
 
 class PathPoint(BaseModel):
@@ -180,8 +82,24 @@ class Coefficient(BaseModel):
     weight: float
 
 
+class Profile(BaseModel):
+    """The validation error along the main strength, at the winner's rate and other values."""
+
+    strengths: list[float]  # rising; those that diverged are left out
+    errors: list[float]
+
+
+class AccuracyWinner(BaseModel):
+    """In a search by loss, the trial with the best validation accuracy, confirmed as well."""
+
+    trial: int
+    params: Setting
+    error: Estimate  # 1 − accuracy, on the test rows
+    against_control: Change | None  # against the control's most accurate trial
+
+
 class ArmResult(BaseModel):
-    space: dict[str, Axis]  # empty when there is nothing to tune
+    space: dict[str, Axis]  # with its extensions; empty when there is nothing to tune
     trials: list[Trial]
     winner: int  # a trial's number: the best, or a near-tie further from instability
     cautious: int | None  # the strongest trial within one standard error of the best
@@ -195,6 +113,12 @@ class ArmResult(BaseModel):
     prior: Prior | None = None
     selected: dict[str, float] = {}  # sparse arms on tables: feature → share of folds that kept it
     coefficients: list[Coefficient] = []  # linear models on tables, in the data's units
+    loss_change: Change | None = None  # against the control, if the verdict is not about the loss
+    by_accuracy: AccuracyWinner | None = None
+    best_part: str | None = None  # of a combination: the part that validation ranks first
+    against_best_part: Change | None = None
+    profile: Profile | None = None
+    extended: list[str] = []  # the values whose default range the search went beyond
 
 
 class Structure(BaseModel):
@@ -236,14 +160,32 @@ class Comparison(BaseModel):
     design: Design
     arms: dict[str, ArmResult]  # the control first
     # Where they apply: mean_predictor; zero_init (no regularization, zero start);
-    # zero_init_regularized (the `featured` arm's winner, zero start); least_squares (converged
+    # zero_init_regularized (the `featured` arm, zero start); least_squares (converged
     # and unpenalized; logistic for classes); exact_ridge; exact_lasso; exact_elastic_net;
     # best_subset.
     references: dict[str, Score]
-    best: str  # the arm with the lowest validation loss; it may be the control
-    featured: str  # the same among the regularized arms, if there is one
-    overall: Estimate  # the test loss of choosing the arm too by validation
+    best: str  # the arm with the lowest validation error; it may be the control
+    recommended: str  # `best`, unless a simpler arm is within the margin of it
+    featured: str  # `recommended`, or if that is the control, the best regularized arm
+    overall: Estimate  # the test loss of following the recommendation, that choice included
     overall_against_mean: Change | None
+    overall_errors: dict[str, Estimate] = {}  # the same by each metric that trials are scored by
+    zero_start_change: Change | None = None  # zero_init_regularized minus zero_init
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, values: Any) -> Any:
+        """Format 1 had no recommendation, and logged the model of the best arm."""
+        return {"recommended": values["best"]} | values if isinstance(values, dict) else values
+
+    @property
+    def measure(self) -> Measure:
+        return measure_for(self.experiment, self.design.classes)
+
+    @property
+    def overall_error(self) -> Estimate:
+        metric = self.measure.metric
+        return self.overall_errors[metric.name] if metric else self.overall
 
     @property
     def task(self) -> Task:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 from study.comparison.compare import FinalFit, compare
@@ -15,7 +16,7 @@ from study.engine.executors import Inline, Pool
 from study.engine.memory import available_memory, outcome_bytes, task_bytes
 from study.engine.resources import Resources
 from study.errors import BadInput
-from study.records import Manifest, Record
+from study.records import FORMAT, Manifest, Record
 from study.regularizers.base import Setting
 from study.run.provenance import provenance
 from study.run.resolve import resolve
@@ -48,11 +49,11 @@ class Study:
         for own in self.plans:
             search, confirm = own.experiment.search, own.experiment.confirm
             rounds, confirmations = [], []
-            for arm in own.searched.values():
+            for arm in own.searched[0].values():
                 settings = [Setting()] * min(Search(arm).total, arm.experiment.search.round_size)
                 rounds.append(arm.request(settings, draws("search", search.replicates)))
                 confirmations.append(arm.request([{}], draws("confirm", confirm.replicates)))
-            folds = min(FOLDS_AT_ONCE, 1 + len(own.outer_folds))
+            folds = min(FOLDS_AT_ONCE, len(own.searched))
             outcomes = max(outcomes, folds * sum(map(outcome_bytes, rounds)))
             task = 0 if on_cluster else max(task, *map(task_bytes, rounds + confirmations))
         if (room := available_memory()) < task + outcomes:
@@ -71,10 +72,10 @@ class Study:
         for point, (own, value) in enumerate(
             zip(self.plans, sweep_values(experiment), strict=True)
         ):
-            searches = tune(engine, point, own.searched, own.outer_folds, checkpoints, replay)
-            results.append(compare(engine, own, searches, value, self.manifest.description))
+            search = partial(tune, engine, point, checkpoints, replay)
+            results.append(compare(engine, own, search, value, self.manifest.description))
         record = Record(
-            **dict(self.manifest),
+            **dict(self.manifest) | {"format": FORMAT},  # an older study may have been resumed
             run_id="",
             model_uri="",
             comparisons=[comparison for comparison, _ in results],

@@ -1,15 +1,17 @@
 """An arm as it is searched: how it is fitted, and what may be tuned."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from study.config.resolved import ResolvedExperiment
 from study.data.replicate import Draw
 from study.engine.fitters import fitter_for
 from study.engine.fitters.base import Fitter
 from study.engine.requests import Request, Size, Wanted
-from study.regularizers.base import Regularizer, Setting
+from study.records.measure import Measure
+from study.regularizers.base import Ends, Regularizer, Setting
 from study.search.ranges import Space
+from study.tasks.metrics import Metric
 
 
 @dataclass(frozen=True)
@@ -19,8 +21,12 @@ class Arm:
     experiment: ResolvedExperiment
     size: Size
     name: str
-    space: Space
+    space: Space  # where its search starts
+    measure: Measure
+    metrics: tuple[Metric, ...]  # what each trial is scored by, besides its loss
     steps: int = 0  # of gradient descent, in one fit of the search
+    # How far each range may extend itself. A range that the user set is not among them.
+    limits: Mapping[str, Ends] = field(default_factory=dict)
 
     @property
     def regularizer(self) -> Regularizer:

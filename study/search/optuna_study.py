@@ -58,7 +58,7 @@ def _frozen(space: Space, trials: Sequence[Trial], values: Sequence[float]) -> l
 
 def _order(trial: Trial) -> tuple[int, float]:
     """Diverged trials come last, and so teach the sampler where not to look."""
-    return ("complete", "pruned", "diverged").index(trial.state), trial.val_loss or 0.0
+    return ("complete", "pruned", "diverged").index(trial.state), trial.error
 
 
 def propose(
@@ -109,7 +109,7 @@ class Pruner:
     """Optuna's median rule, against the curves of one arm's trials from finished rounds."""
 
     epochs: list[int]  # the checkpoints
-    curves: list[np.ndarray]  # each a complete trial's validation loss in the first replicate
+    curves: list[np.ndarray]  # each a complete trial's validation error in the first replicate
 
     def __call__(self, count: int) -> Callable[[int, np.ndarray], np.ndarray]:
         rule = optuna.pruners.MedianPruner(n_startup_trials=3, n_warmup_steps=self.epochs[-1] // 5)
@@ -143,14 +143,13 @@ def importance(space: Space, trials: Sequence[Trial]) -> dict[str, float]:
 
 
 def export(searches: Mapping[str, tuple[Space, Sequence[Trial]]], journal: Path) -> None:
-    """Writes one Optuna study for each name. A diverged trial has the value infinity."""
+    """Writes one Optuna study for each name. A value is an error, or infinity if diverged."""
     path = str(journal.resolve())
     # The default lock is a symbolic link, which Windows refuses.
     storage = JournalStorage(JournalFileBackend(path, JournalFileOpenLock(path)))
     with _quiet():
         for name, (space, trials) in searches.items():
-            values = [math.inf if t.val_loss is None else t.val_loss for t in trials]
-            frozen = _frozen(space, trials, values)
+            frozen = _frozen(space, trials, [trial.error for trial in trials])
             for trial, own in zip(frozen, trials, strict=True):
                 trial.state = TrialState.PRUNED if own.state == "pruned" else trial.state
             optuna.create_study(storage=storage, study_name=name).add_trials(frozen)

@@ -1,10 +1,12 @@
 """Default ranges, derived from the data and the model, so that nobody has to guess them."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from study.config.resolved import ResolvedExperiment
 from study.engine.fitters import fitter_for
-from study.regularizers.base import Axis, Ends
+from study.regularizers import LEARNING_RATE
+from study.regularizers.base import Axis, Ends, Setting
 from study.training.geometry import Geometry, Weights
 from study.training.models import model_for
 
@@ -31,6 +33,28 @@ def space(
         else _rounded(axis)
         for name, axis in derived.items()
     }
+
+
+def limits(experiment: ResolvedExperiment, arm: str, weights: int) -> dict[str, Ends]:
+    """How far the ranges that the user did not set may extend. `weights` counts the penalized."""
+    given = {*experiment.search.ranges_of(arm), *experiment.regularizers}
+    return {
+        strength.name: strength.widest(weights, experiment.training.epochs)
+        for strength in (*experiment.regularizer(arm).strengths, LEARNING_RATE)
+        if strength.name not in given
+    }
+
+
+def holding(space: Space, settings: Iterable[Setting]) -> Space:
+    """The space, widened just enough to hold these settings."""
+    for setting in settings:
+        space = {
+            name: axis
+            if axis.low <= (value := setting[name]) <= axis.high
+            else replace(axis, low=min(axis.low, value), high=max(axis.high, value))
+            for name, axis in space.items()
+        }
+    return space
 
 
 def _rounded(axis: Axis) -> Axis:

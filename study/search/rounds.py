@@ -1,26 +1,38 @@
-"""One arm's search, in rounds: ask for a fixed number of trials, train them, tell in order."""
+"""One arm's search, in rounds: ask for a fixed number of trials, train them, tell in order.
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+What a round holds follows from the earlier rounds, and never from the number of trials asked
+for. That number only says when to stop, so a longer search starts with the shorter one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
 from study import seeds
 from study.data.replicate import draws
 from study.engine.engine import Engine
-from study.engine.fitters import fitter_for
 from study.engine.requests import Request
 from study.records import Round, Trial
+from study.regularizers import CONTROL
 from study.regularizers.base import Setting
-from study.search import designs, optuna_study
+from study.search import designs, edges, optuna_study, ranges, winners
+from study.search.anchors import anchors, leaders_of
 from study.search.arms import Arm
+from study.search.ranges import Space
+from study.search.scoring import scored
 from study.training.models import model_for
-from study.training.outcome import HELD_OUT, L1_NORM, NONZEROS, NORM, TRAIN, Outcome, judged_column
+from study.training.outcome import joined
 
 START_TRIALS = 8  # at least this many are quasi-random before a sampler takes over
 EXACT_ROUNDS_AT_ONCE = 16
 PRUNING_HISTORY = 64
+MOST_EXTENSIONS = 6
+RATE_EXTENSION, STRENGTH_EXTENSION = 10, 100  # the factors by which a range's end moves
 
 
 @dataclass(eq=False)
@@ -28,132 +40,248 @@ class Search:
     arm: Arm
     outer: int | None = None  # the confirmation fold that it runs inside
     replay: list[Setting] | None = None  # settings to train again, in place of a search
-    trials: list[Trial] = field(default_factory=list)
-    _complete_curves: list[np.ndarray] = field(default_factory=list)
+    stored: Sequence[Round] = ()  # the rounds of earlier attempts
+
+    def __post_init__(self) -> None:
+        self.trials: list[Trial] = []
+        self.space = self.arm.space  # it grows while the winner is at its edge
+        self.leaders: dict[str, Search] = {}  # whose winners it tries; see `link`
+        self.peers = [self]  # those that take as many rounds as it does
+        self.extensions = 0
+        self._size = self.arm.experiment.search.round_size
+        self._unexplored: Space | None = None  # the latest extension, until a round has tried it
+        self._tried: set[tuple[float, ...]] = set()
+        self._has_run_out = False  # of settings to try
+        self._complete_curves: list[np.ndarray] = []
+        if self._is_one_path:  # no sampler is involved, so it repeats without help
+            self.replay = None
+
+    @property
+    def winner(self) -> Trial:
+        return winners.winner(self.space, self.trials, self.arm.measure)
+
+    @property
+    def total(self) -> int:
+        """The number of trials, unless the winner is at an edge after the last of them."""
+        return self._budget if self._adaptive else min(self._budget, len(self._laid_out))
 
     def _seed(self, *index: int) -> int:
         purpose = f"sampler {self.arm.name} {self.outer}"
         return seeds.derived(self.arm.experiment.seed, purpose, *index)
 
+    @property
+    def _sampler(self) -> str:
+        return self.arm.experiment.search.sampler
+
     @cached_property
     def _adaptive(self) -> bool:
-        sampler, space = self.arm.experiment.search.sampler, self.arm.space
-        return self.replay is None and sampler in ("tpe", "gp") and bool(designs.free(space))
+        return self._sampler in ("tpe", "gp") and bool(designs.free(self.arm.space))
+
+    @property
+    def _is_one_path(self) -> bool:
+        """Exact solutions inside an outer fold are not shown, so they are solved in one go."""
+        return self.arm.fitter.converges and self.outer is not None and not self._adaptive
 
     def _whole_rounds(self, trials: int) -> int:
-        size = self.arm.experiment.search.round_size
-        return -(-trials // size) * size
+        return -(-trials // self._size) * self._size
+
+    @cached_property
+    def _budget(self) -> int:
+        trials = self.arm.experiment.search.trials
+        return len(self._laid_out) if self._sampler == "grid" else self._whole_rounds(trials)
 
     @cached_property
     def _laid_out(self) -> list[Setting]:
-        search, space = self.arm.experiment.search, self.arm.space
-        if self.replay is not None:
-            return self.replay
-        if search.sampler == "grid":
-            return designs.grid(space, search.trials)
+        """The settings that no sampler proposes. An extension lays a quasi-random search anew."""
+        arm, trials = self.arm, self.arm.experiment.search.trials
+        if self._sampler == "grid":
+            return designs.grid(arm.space, trials)
         if not self._adaptive:
-            return designs.quasi_random(space, self._whole_rounds(search.trials), self._seed())
-        count = self._whole_rounds(min(START_TRIALS, search.trials))
-        if (strength := self.arm.regularizer.strength) is None:
-            return designs.quasi_random(space, count, self._seed())
+            spare = self._size * MOST_EXTENSIONS * bool(self.trials)
+            return designs.quasi_random(self.space, self._budget + spare, self._seed())
+        count = self._whole_rounds(START_TRIALS)
+        if (strength := arm.regularizer.strength) is None:
+            return designs.quasi_random(arm.space, count, self._seed())
         # Only a built-in model's range is known to end near its fastest stable rate.
-        rate_exponent = 0.35 if model_for(self.arm.experiment).built_in else 1.0
-        decay = (strength, self.arm.steps) if self.arm.regularizer.is_l2 else None
-        return designs.opening(space, count, self._seed(), rate_exponent, decay)
+        rate_exponent = 0.35 if model_for(arm.experiment).built_in else 1.0
+        decay = (strength, arm.steps) if arm.regularizer.is_l2 else None
+        return designs.opening(arm.space, count, self._seed(), rate_exponent, decay)
 
     @property
-    def total(self) -> int:
-        wanted = self._whole_rounds(self.arm.experiment.search.trials)
-        return wanted if self._adaptive else len(self._laid_out)
+    def _rounds_done(self) -> int:
+        return -(-len(self.trials) // self._size)
 
     @property
-    def _round_size(self) -> int:
-        """Exact solutions inside an outer fold are not shown, so they are solved as one path."""
-        size, done = self.arm.experiment.search.round_size, len(self.trials)
-        if done >= len(self._laid_out):
-            return size if done < self.total else 0
-        if self.arm.fitter.converges and self.outer is not None:
-            size *= EXACT_ROUNDS_AT_ONCE
-        return min(size, len(self._laid_out) - done)
+    def _is_within_grid(self) -> bool:
+        """A grid is tried whole before anything is added to it."""
+        return self._sampler == "grid" and len(self.trials) < self._budget
 
-    def is_next(self, stored: Round) -> bool:
-        """Whether a stored round is the one that this search would run now."""
-        return (stored.trials[0].number, len(stored.trials)) == (len(self.trials), self._round_size)
+    @property
+    def _rounds_wanted(self) -> int:
+        after_grid = self._sampler == "grid" and self._anchors()
+        more = len(self.trials) < self._budget or self._unexplored or after_grid
+        return self._rounds_done + bool(more)
 
-    def ask(self) -> list[Request]:
-        """The next round; for exact solutions the next few, which share their decompositions."""
-        arm, search, done = self.arm, self.arm.experiment.search, len(self.trials)
-        if not (size := self._round_size):
+    @property
+    def _is_waiting(self) -> bool:
+        """Each round comes after the same round of the leaders."""
+        return any(
+            leader._rounds_done <= self._rounds_done and not leader._has_run_out
+            for leader in self.leaders.values()
+        )
+
+    def _leading(self, rounds: int) -> dict[str, Trial]:
+        """Each leader's winner after so many rounds, however far it is ahead by now."""
+        return {
+            name: winners.winner(leader.arm.space, trials, leader.arm.measure)
+            for name, leader in self.leaders.items()
+            if winners.ranked(trials := leader.trials[: rounds * self._size])
+        }
+
+    def _untried(self, settings: Iterable[Setting], count: int) -> list[Setting]:
+        return list(islice((s for s in settings if tuple(s.values()) not in self._tried), count))
+
+    def _anchors(self) -> list[Setting]:
+        if not self.leaders or self._is_within_grid:
             return []
-        if done >= len(self._laid_out):
+        found = anchors(self.arm, self.space, self._leading(self._rounds_done + 1))
+        distinct = (setting for at, setting in enumerate(found) if setting not in found[:at])
+        return self._untried(distinct, min(self._size, max(2, self._size // 2)))
+
+    def _proposed(self, count: int, taken: Sequence[Setting]) -> list[Setting]:
+        """Up to `count` settings. Those that are `taken` join the round anyway."""
+        done = len(self.trials)
+        if not count:
+            return []
+        if self._unexplored:
+            laid_out = designs.quasi_random(self._unexplored, self._size, self._seed(done))
+        elif self._adaptive and done >= self._whole_rounds(START_TRIALS):
             seed = self._seed(done)
-            settings = optuna_study.propose(arm.space, search.sampler, self.trials, size, seed)
+            return optuna_study.propose(self.space, self._sampler, self.trials, count, seed)
         else:
-            rounds = EXACT_ROUNDS_AT_ONCE if arm.fitter.converges else 1
-            settings = self._laid_out[done : done + rounds * search.round_size]
-        replicates, pruner = draws("search", search.replicates, self.outer), None
-        if search.prune and self._complete_curves:
-            pruner = optuna_study.Pruner(
-                arm.fitter.epochs, self._complete_curves[-PRUNING_HISTORY:]
-            )
-        return [
-            replace(arm.request(settings[at : at + size], replicates), pruner=pruner)
-            for at in range(0, len(settings), size)
-        ]
+            laid_out = self._laid_out
+        return self._untried((setting for setting in laid_out if setting not in taken), count)
+
+    def _next_rounds(self, anchored: Sequence[Setting]) -> list[list[Setting]]:
+        """One round; for exact solutions the next few, which share their decompositions."""
+        size, done = self._size, len(self.trials)
+        at_once = size
+        if self.arm.fitter.converges and not (self._adaptive or self._unexplored):
+            at_once = min(size * EXACT_ROUNDS_AT_ONCE, max(size, self._budget - done))
+        if self.replay is not None:
+            settings = self.replay[done : done + at_once]
+        elif self._rounds_done < max(peer._rounds_wanted for peer in self.peers):
+            settings = [*self._proposed(at_once - len(anchored), anchored), *anchored]
+        else:
+            return []
+        self._has_run_out = not settings
+        size = at_once if self._is_one_path else size
+        return [settings[at : at + size] for at in range(0, len(settings), size)]
+
+    def ask(self) -> list[list[Request]]:
+        """The requests of each of the next rounds."""
+        if self._is_waiting:
+            return []
+        arm, search, anchored = self.arm, self.arm.experiment.search, self._anchors()
+        replicates = draws("search", search.replicates, self.outer)
+
+        def requests(settings: list[Setting]) -> list[Request]:
+            if not (search.prune and self._complete_curves):
+                return [arm.request(settings, replicates)]
+            # An anchor is never pruned, since the control's best rate may win only late.
+            spared = sum(setting in anchored for setting in settings[-len(anchored) :])
+            watched, rest = settings[: len(settings) - spared], settings[len(settings) - spared :]
+            history = self._complete_curves[-PRUNING_HISTORY:]
+            pruners = optuna_study.Pruner(arm.fitter.epochs, history), None
+            return [
+                replace(arm.request(part, replicates), pruner=pruner)
+                for part, pruner in zip((watched, rest), pruners, strict=True)
+                if part
+            ]
+
+        return [requests(settings) for settings in self._next_rounds(anchored)]
+
+    def next_stored(self) -> Round | None:
+        """The stored round that continues this search, if there is one."""
+        found = [each for each in self.stored if each.trials[0].number == len(self.trials)]
+        if found and self._is_one_path:  # its length depends on the number of trials asked for
+            due = self._next_rounds([])[:1]
+            found = [each for each in found if [[t.setting for t in each.trials]] == due]
+        return found[0] if found and not self._is_waiting else None
 
     def tell(self, finished: Round) -> None:
+        settings = [trial.setting for trial in finished.trials]
         self.trials += finished.trials
+        self._tried |= {tuple(setting.values()) for setting in settings}
+        self.space, self._unexplored = ranges.holding(self.space, settings), None
         if self.arm.experiment.search.prune:
             complete = [trial.state == "complete" for trial in finished.trials]
             self._complete_curves += list(finished.first_curves[complete])
+        if self.extensions < MOST_EXTENSIONS and not self._is_within_grid:
+            self._extend()
+
+    def _extend(self) -> None:
+        """If the winner is at an edge of a default range, the next round looks beyond it."""
+        arm = self.arm
+        if not winners.ranked(self.trials):
+            return
+        winner, control = self.winner, self._leading(self._rounds_done).get(CONTROL)
+        for key, upper in edges.pressed(
+            arm.regularizer, self.space, self.trials, winner, arm.measure, control
+        ):
+            axis = self.space[key]
+            factor = RATE_EXTENSION if key == "lr" else STRENGTH_EXTENSION
+            if key in arm.limits and (wider := edges.widened(axis, arm.limits[key], upper, factor)):
+                added = replace(wider, low=axis.high) if upper else replace(wider, high=axis.low)
+                nearby = designs.around(self.space, winner.setting, len(self.trials))
+                self.space, self._unexplored = self.space | {key: wider}, nearby | {key: added}
+                self.extensions += 1
+                vars(self).pop("_laid_out", None)
+                return
 
 
-def _scored(request: Request, outcome: Outcome, first_number: int) -> Round:
-    trials = []
-    for at, (setting, diverged) in enumerate(zip(request.settings, outcome.diverged, strict=True)):
-        trial = Trial(arm=request.arm, number=first_number + at, state="diverged", setting=setting)
-        if not diverged.any():
-            final, count = outcome.final[at], len(request.draws)
-            means = final.mean(0).tolist()
-            trial.state = "pruned" if outcome.pruned_at[at, 0] else "complete"
-            trial.train_loss, trial.val_loss, trial.weight_norm = (
-                means[TRAIN],
-                means[HELD_OUT],
-                means[NORM],
-            )
-            trial.l1_norm, trial.nonzeros = means[L1_NORM], means[NONZEROS]
-            trial.val_error = (
-                float(final[:, HELD_OUT].std(ddof=1) / count**0.5) if count > 1 else None
-            )
-        trials.append(trial)
-    epochs = np.array(fitter_for(request.experiment).epochs)
-    exploded = (
-        ~(outcome.curves[..., TRAIN] <= outcome.ceiling[..., None]) & outcome.diverged[..., None]
-    )
-    cut_short = epochs > np.where(outcome.pruned_at[:, :1], outcome.pruned_at[:, :1], np.inf)
-    with np.errstate(all="ignore"):
-        curves = outcome.curves.mean(1)
-    curves[exploded.any(1) | cut_short | ~np.isfinite(curves[..., :L1_NORM]).all(-1)] = np.nan
-    judged = judged_column(request.experiment.search.metric)
-    return Round(trials, curves, outcome.curves[:, 0, :, judged])
+def link(searches: Sequence[Search]) -> None:
+    """Lets each of these searches, which use the same rows, follow its leaders among them.
+
+    Linked searches take equally many rounds, so each has tried its leaders' final winners.
+    """
+    for search in searches:
+        alike = {s.arm.name: s for s in searches if s.arm.experiment == search.arm.experiment}
+        search.leaders = {name: alike[name] for name in leaders_of(search.arm) if name in alike}
+    linked = [s for s in searches if s.leaders or any(s in o.leaders.values() for o in searches)]
+    for search in linked:
+        search.peers = linked
 
 
 def run(
     engine: Engine,
     searches: Sequence[Search],
-    keep: Callable[[Search, Round], None] = lambda search, finished: None,
+    keep: Callable[[Search, Round, bool], None] = lambda search, finished, is_new: None,
     meanwhile: Callable[[], None] = lambda: None,
 ) -> None:
     """Runs searches side by side to their ends.
 
-    `keep` gets each round as it finishes. `meanwhile` is called once the next rounds are under
-    way, for work that should fill the cores without delaying them.
+    `keep` gets each round, whether it was stored or is new. `meanwhile` is called once the next
+    rounds are under way, for work that should fill the cores without delaying them.
     """
-    while asked := [(search, request) for search in searches for request in search.ask()]:
-        wait = engine.submit([request for _, request in asked])
+    searches = sorted(searches, key=lambda search: len(search.leaders))
+    while True:
+        asked, restored = [], False
+        for search in searches:
+            while stored := search.next_stored():
+                search.tell(stored)
+                keep(search, stored, False)
+                restored = True
+            asked += [(search, search.extensions, requests) for requests in search.ask()]
+        if not (asked or restored):
+            break
+        wait = engine.submit([request for *_, requests in asked for request in requests])
         meanwhile()
-        for (search, request), outcome in zip(asked, wait(), strict=True):
-            finished = _scored(request, outcome, len(search.trials))
-            search.tell(finished)
-            keep(search, finished)
+        outcomes = iter(wait())
+        for search, extensions, requests in asked:
+            outcome = joined([next(outcomes) for _ in requests], 0)
+            if search.extensions == extensions:  # else this round was asked for the older range
+                settings = [setting for request in requests for setting in request.settings]
+                search.tell(finished := scored(search.arm, settings, outcome, len(search.trials)))
+                keep(search, finished, True)
     meanwhile()

@@ -39,32 +39,34 @@ class Checkpoints:
 def tune(
     engine: Engine,
     point: int,
-    arms: Mapping[str, Arm],
-    outer_folds: Sequence[int],
     checkpoints: Checkpoints,
     replay: Mapping[SearchKey, list[Setting]],
+    places: Sequence[Mapping[str, Arm]],
 ) -> dict[str, list[Search]]:
     """For each name, its search on all rows and then that in each outer fold.
 
-    A search that `replay` names trains those settings again, and proposes none.
+    `places` has the arms in that order too. A search that `replay` names trains those settings
+    again, and proposes none.
     """
-    places = [None, *outer_folds]
-    result: dict[str, list[Search]] = {name: [] for name in arms}
+    result: dict[str, list[Search]] = {name: [] for name in places[0]}
+    keys: dict[Search, SearchKey] = {}
+
+    def keep(search: Search, done: Round, is_new: bool) -> None:
+        checkpoints.finished(keys[search], done, is_new)
+        if not is_new:
+            fits = len(done.trials) * search.arm.experiment.search.replicates
+            engine.advance(fits * search.arm.fitter.work)
+
     for start in range(0, len(places), FOLDS_AT_ONCE):
-        keys = {}
-        for outer in places[start : start + FOLDS_AT_ONCE]:
+        keys.clear()
+        for at, arms in enumerate(places[start : start + FOLDS_AT_ONCE], start):
             for name, arm in arms.items():
-                key = SearchKey(point, name, outer)
-                result[name].append(search := Search(arm, outer, replay.get(key)))
+                key = SearchKey(point, name, at - 1 if at else None)
+                search = Search(arm, key.outer, replay.get(key), list(checkpoints.stored(key)))
+                result[name].append(search)
                 keys[search] = key
-                for stored in filter(search.is_next, checkpoints.stored(key)):
-                    search.tell(stored)
-                    checkpoints.finished(key, stored, is_new=False)
-                fits = len(search.trials) * arm.experiment.search.replicates
-                engine.advance(fits * arm.fitter.work)
-
-        def keep(search: Search, done: Round, keys: dict[Search, SearchKey] = keys) -> None:
-            checkpoints.finished(keys[search], done, is_new=True)
-
+            rounds.link([own[at] for own in result.values()])
         rounds.run(engine, list(keys), keep, checkpoints.idle)
+        for search in keys:
+            search.stored = ()  # their curves are large
     return result

@@ -2,50 +2,68 @@
 
 import math
 from collections.abc import Sequence
+from statistics import median
 
 from study.errors import BadInput
 from study.records import Trial
+from study.records.measure import Measure
 from study.regularizers.base import Regularizer
 from study.search.ranges import Space
 
-# Shares of the best validation loss.
+# Shares of `error_size`.
 NEAR_TIE = 0.002
 SAFETY_PRICE = 0.02
 CLOSE_TO_EDGE = 0.75  # of a rate that diverged
 
 
-def loss(trial: Trial) -> float:
-    assert trial.val_loss is not None
-    return trial.val_loss
+def ranked(trials: Sequence[Trial]) -> list[Trial]:
+    """The complete trials, the best first. A metric such as accuracy ties, and the loss decides."""
+    complete = (trial for trial in trials if trial.state == "complete")
+    return sorted(complete, key=lambda trial: (trial.error, trial.val_loss))
 
 
-def _ranked(trials: Sequence[Trial]) -> list[Trial]:
-    return sorted((trial for trial in trials if trial.state == "complete"), key=loss)
+def error_size(trials: Sequence[Trial], measure: Measure) -> float:
+    """What a search's tolerances are shares of: the best error, given `ranked` trials.
+
+    The user's own function may hold any constant, so there it is the best trial's lead over the
+    median one.
+    """
+    best = trials[0].error
+    return best if measure.has_zero else median(trial.error for trial in trials) - best
 
 
-def winner(space: Space, trials: Sequence[Trial]) -> Trial:
-    """The lowest validation loss, with near-ties broken away from instability.
+def winner(space: Space, trials: Sequence[Trial], measure: Measure) -> Trial:
+    """The lowest validation error, with near-ties broken away from instability.
 
     A rate that barely survived the search's replicates blows up on some fresh ones. So among
     near-ties the best at under half the unstable rate wins, or else the slowest. If that trial's
-    rate is still close to one that diverged, a slower trial wins, if its loss is within 2%.
+    rate is still close to one that diverged, a slower trial wins, if its error is within 2%.
     """
-    if not (ranked := _ranked(trials)):
+    if not (complete := ranked(trials)):
         raise BadInput(_all_diverged(trials))
+    best, size = complete[0], error_size(complete, measure)
     if "lr" not in space:
-        return ranked[0]
+        return best
 
     def within(share: float) -> list[Trial]:
-        return [t for t in ranked if loss(t) - loss(ranked[0]) <= share * abs(loss(ranked[0]))]
+        return [trial for trial in complete if trial.error - best.error <= share * size]
 
     rates = [trial.setting["lr"] for trial in trials if trial.state == "diverged"]
-    edge = min((rate for rate in rates if rate >= ranked[0].setting["lr"]), default=math.inf)
+    edge = min((rate for rate in rates if rate >= best.setting["lr"]), default=math.inf)
     safe = min(edge, space["lr"].high) / 2
     chosen = min(within(NEAR_TIE), key=lambda trial: max(trial.setting["lr"], safe))
     return next(
         (t for t in (chosen, *within(SAFETY_PRICE)) if t.setting["lr"] < CLOSE_TO_EDGE * edge),
         chosen,
     )
+
+
+def most_accurate(trials: Sequence[Trial]) -> Trial | None:
+    """The complete trial with the best validation accuracy, if all were scored by it."""
+    complete = ranked(trials)
+    if any(trial.val_accuracy is None for trial in complete):
+        return None
+    return max(complete, key=lambda trial: trial.val_accuracy or 0)
 
 
 def _all_diverged(trials: Sequence[Trial]) -> str:
@@ -64,9 +82,9 @@ def _all_diverged(trials: Sequence[Trial]) -> str:
 
 def cautious(regularizer: Regularizer, trials: Sequence[Trial]) -> Trial | None:
     """The strongest setting within one standard error of the best."""
-    ranked = _ranked(trials)
-    best = ranked[0]
-    if (name := regularizer.strength) is None or best.val_error is None:
+    complete = ranked(trials)
+    best = complete[0]
+    if (name := regularizer.strength) is None or best.standard_error is None:
         return None
-    close = [trial for trial in ranked if loss(trial) <= loss(best) + best.val_error]
+    close = [trial for trial in complete if trial.error <= best.error + best.standard_error]
     return (max if regularizer.grows_stronger else min)(close, key=lambda t: t.setting[name])

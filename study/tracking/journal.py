@@ -71,11 +71,14 @@ class Journal(Checkpoints):
             arm.regularizer.implied,
             self._varied[key.point],
         )
+        scored_by = tuple(metric.name for metric in arm.metrics)
         for trial, curves in zip(done.trials, done.curves, strict=True):
             place = key.point, trial.arm, trial.number
             if place not in self._begun or self._begun[place] is not None:
                 begun = self._begun.get(place)
-                self._unsent.append(Child(trial, implied, epochs, curves, key.point, varied, begun))
+                self._unsent.append(
+                    Child(trial, implied, epochs, curves, scored_by, key.point, varied, begun)
+                )
 
     def idle(self) -> None:
         if self._unsaved:

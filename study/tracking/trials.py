@@ -13,9 +13,9 @@ from study.config.options import MAX_RUN_NAME
 from study.records import Trial
 from study.regularizers.base import Setting
 from study.report.figures.loss_plot import draw_losses
+from study.tasks.metrics import metric_for
 from study.tracking.client import client_for
-
-CURVES = ("train_loss", "val_loss", "gap", "weight_norm")
+from study.training.outcome import HELD_OUT, NORM, TRAIN, error_column
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,8 @@ class Child:
     trial: Trial
     implied: Setting  # values that are logged though they are not searched
     epochs: list[int]
-    curves: np.ndarray  # [epoch, training loss | validation loss | ‖w‖]
+    curves: np.ndarray  # [epoch, the columns of `Outcome.curves`]
+    scored_by: tuple[str, ...]  # the metrics in those columns, by name
     point: int  # its place in a sweep
     varied: dict[str, str]  # the sweep's setting and value
     run_id: str | None = None  # of a run that was begun for it before
@@ -74,9 +75,9 @@ def write_trials(parent: Parent, children: Sequence[Child]) -> None:
             client.log_artifact(run_id, str(plot))
             # Points carry their run's start time. MLflow ignores a point that it already holds,
             # and its index is ordered by time, so a run's points land side by side.
-            metrics = _metrics(child, setting, run.info.start_time)
+            points = _metrics(child, setting, run.info.start_time)
             client.log_batch(
-                run_id, metrics, [Param(*item) for item in params.items()], synchronous=True
+                run_id, points, [Param(*item) for item in params.items()], synchronous=True
             )
             client.set_terminated(run_id)
 
@@ -87,10 +88,21 @@ def _metrics(child: Child, setting: dict[str, float], timestamp: int) -> list[Me
     numbers = setting | {f"log10_{k}": math.log10(v) for k, v in setting.items() if v > 0}
     numbers |= child.trial.model_dump(include={"nonzeros", "l1_norm"}, exclude_none=True)
     # MLflow rewrites its record of the latest value for each newer point that it meets.
-    newest_first = zip(child.epochs[::-1], child.curves[::-1, :3].tolist(), strict=True)
     return [Metric(key, value, timestamp, 0) for key, value in numbers.items()] + [
         Metric(key, value, timestamp, epoch)
-        for epoch, (train, val, norm) in newest_first
-        if math.isfinite(train)
-        for key, value in zip(CURVES, (train, val, val - train, norm), strict=True)
+        for key, curve in _curves(child).items()
+        for epoch, value in zip(child.epochs[::-1], curve[::-1].tolist(), strict=True)
+        if math.isfinite(value)
     ]
+
+
+def _curves(child: Child) -> dict[str, np.ndarray]:
+    """Metrics are in their own direction. Rounds that version 0.1.0 stored have none."""
+    train, val, norm = (child.curves[:, column] for column in (TRAIN, HELD_OUT, NORM))
+    curves = {"train_loss": train, "val_loss": val, "gap": val - train, "weight_norm": norm}
+    for at, metric in enumerate(map(metric_for, child.scored_by)):
+        if metric and error_column(at, HELD_OUT) < child.curves.shape[1]:
+            for prefix, part in (("train", TRAIN), ("val", HELD_OUT)):
+                errors = child.curves[:, error_column(at, part)]
+                curves[f"{prefix}_{metric.name}"] = metric.shown(errors)
+    return curves

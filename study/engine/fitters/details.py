@@ -15,6 +15,7 @@ from study.training.outcome import HELD_OUT, Fitted
 
 # A score that is no mean over rows is computed anew for each block, so it gets fewer of them.
 JACKKNIFE_BLOCKS = 40
+SPREAD_BLOCKS = 20
 Score = Callable[[np.ndarray], np.ndarray]  # of some rows: [replicate, trial]
 
 
@@ -78,23 +79,27 @@ def details(
 def _scores(rows: Replicate, models: Predictions) -> Callable[[int, int], Fitted]:
     """Gives the further scores of one replicate and trial.
 
-    Replicates on a fixed test set differ in their seeds alone, so they share their blocks.
+    Replicates on a fixed test set differ in their seeds alone, so they share their blocks. The
+    user's own loss or metric always gets blocks, since its margin follows from their spread.
     """
-    every = np.arange(len(rows.y_held))
+    every, task = np.arange(len(rows.y_held)), rows.task
     quality = {m.name: m.shown(models.error(m, every)) for m in rows.reported}
-    units = np.array([rows.y_scale**2, 1])
-    losses = [
-        units * _by_block(partial(models.loss, part), blocks, rows.task.is_row_mean)
-        for part, blocks in enumerate(rows.blocks or ())
-    ]
+    is_own = not task.is_row_mean or any(m.function for m in rows.metrics)
+    parts = rows.blocks or ([], np.array_split(every, SPREAD_BLOCKS) if is_own else [])
+    losses = {
+        part: np.array([rows.y_scale**2, 1])
+        * _by_block(partial(models.loss, part), blocks, task.is_row_mean)
+        for part, blocks in enumerate(parts)
+        if blocks
+    }
     errors = {
-        m.name: _by_block(partial(models.error, m), blocks, m.is_row_mean and rows.task.is_row_mean)
-        for blocks in (rows.blocks or ())[HELD_OUT:]
+        m.name: _by_block(partial(models.error, m), blocks, m.is_row_mean and task.is_row_mean)
         for m in rows.metrics
+        if (blocks := parts[HELD_OUT])
     }
     return lambda *member: Fitted(
         quality={name: float(v[member]) for name, v in quality.items() if np.isfinite(v[member])},
-        blocks=tuple(part[member] for part in losses),
+        blocks=tuple(losses[p][member] if p in losses else np.empty((0, 2)) for p in range(2)),
         error_blocks={name: part[member] for name, part in errors.items()},
     )
 
@@ -104,13 +109,20 @@ def _by_block(score: Score, blocks: Sequence[np.ndarray], is_row_mean: bool) -> 
 
     For a mean over rows, a block's value is its own score. For any other score S of N rows it is
     the jackknife's pseudo-value, (N·S − (N − n)·S without the block's n rows)/n.
+    An empty block has the value 0.
     """
-    if is_row_mean or len(blocks) < 2:
-        values = np.stack([score(block) for block in blocks], -1)
+    if not is_row_mean:
+        count = min(len(blocks), JACKKNIFE_BLOCKS)
+        blocks = [np.concatenate(blocks[at::count]) for at in range(count)]
+    sizes = np.array([len(block) for block in blocks])
+    filled = [block for block in blocks if len(block)]
+    if is_row_mean or len(filled) < 2:
+        found = np.stack([score(block) for block in filled], -1)
     else:
-        count, every = min(len(blocks), JACKKNIFE_BLOCKS), np.sort(np.concatenate(blocks))
-        blocks, whole = [np.concatenate(blocks[at::count]) for at in range(count)], score(every)
-        rests = (np.setdiff1d(every, block) for block in blocks)
+        whole = score(every := np.sort(np.concatenate(filled)))
+        rests = (np.setdiff1d(every, block) for block in filled)
         shifts = [(whole - score(rest)) * len(rest) / (len(every) - len(rest)) for rest in rests]
-        values = whole[..., None] + np.nan_to_num(np.stack(shifts, -1))
-    return np.stack([values, np.broadcast_to([len(block) for block in blocks], values.shape)], -1)
+        found = whole[..., None] + np.nan_to_num(np.stack(shifts, -1))
+    values = np.zeros((*found.shape[:-1], len(blocks)))
+    values[..., sizes > 0] = found
+    return np.stack([values, np.broadcast_to(sizes, values.shape)], -1)

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from study.records import Curves, Record
+from study.records import Record
+from study.records.scores import Curves
 from study.report.blocks import Block
 from study.report.figures.charts import HELD_OUT, TRAINING, Chart, Line, Panel, Scale
 from study.report.findings.edges import side_by_side

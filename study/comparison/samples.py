@@ -1,0 +1,73 @@
+"""Reads the losses and errors of one confirmed setting, with what their intervals need."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from study.comparison.intervals import OutOfFold, Sample, deviations
+from study.data.schemes import SCHEMES
+from study.records import Design
+from study.tasks.metrics import Metric
+from study.training.outcome import HELD_OUT, Outcome, error_column
+
+DIVERGED_ERROR = 100  # times the largest error of a sound replicate
+
+
+@dataclass(frozen=True)
+class Samples:
+    """A diverged replicate is never dropped. It scores the value that marks divergence."""
+
+    design: Design
+    outcome: Outcome  # of one trial
+
+    @property
+    def overlap(self) -> float:
+        """A cap on the training rows does not make the folds overlap more."""
+        design = self.design
+        is_forward = design.folds == "forward"
+        others = design.train_rows if is_forward else design.final_rows - design.test_rows
+        return design.test_rows / others if SCHEMES[design.scheme].repeats_search else 0.0
+
+    def loss(self, part: int) -> Sample:
+        """On the TRAIN or the HELD_OUT rows."""
+        outcome = self.outcome
+        values = np.where(outcome.diverged[0], outcome.ceiling[0], outcome.final[0, :, part])
+        return self._sample(values, np.array([fit.blocks[part] for fit in outcome.fitted[0]]), part)
+
+    def errors(self, metrics: Sequence[Metric]) -> dict[str, Sample]:
+        """On the test rows, by each of the metrics that is defined there."""
+        result, diverged, design = {}, self.outcome.diverged[0], self.design
+        for at, metric in enumerate(metrics):
+            values = self.outcome.curves[0, :, -1, error_column(at, HELD_OUT)]
+            sound = values[np.isfinite(values) & ~diverged]
+            if not sound.size and not diverged.all():
+                continue
+            worst = 1 if metric.is_share else DIVERGED_ERROR * np.abs(sound).max(initial=1)
+            # A fold with one class has no AUC, and counts as an average one.
+            usual = np.where(np.isfinite(values), values, sound.mean() if sound.size else worst)
+            none = np.empty((0, 2))
+            blocks = [fit.error_blocks.get(metric.name, none) for fit in self.outcome.fitted[0]]
+            sample = self._sample(np.where(diverged, worst, usual), np.array(blocks), HELD_OUT)
+            rows = sample.out_of_fold.rows if sample.out_of_fold else design.test_rows
+            result[metric.name] = replace(sample, step=metric.is_share / rows)
+        return result
+
+    def _sample(self, values: np.ndarray, blocks: np.ndarray, part: int) -> Sample:
+        """`blocks` is [replicate, block, value | rows]."""
+        if not blocks.size:
+            return Sample(values, self.overlap)
+        scheme, sizes = SCHEMES[self.design.scheme], blocks[..., 1]
+        is_scored = np.isfinite(blocks[..., 0]) & ~self.outcome.diverged.T
+        errors = np.where(is_scored, blocks[..., 0], values[:, None])
+        squares = sizes * (errors - np.average(errors, 1, sizes)[:, None]) ** 2
+        variances = squares.sum(1) / ((sizes > 0).sum(1) - 1).clip(1)
+        sample = Sample(values, self.overlap, row_spread=float(np.sqrt(variances.mean())))
+        if scheme.shares_rows:
+            # Each sample has both parts, so that a gap can be taken between them.
+            rows = [np.zeros(len(each)) for each in self.outcome.fitted[0, 0].blocks]
+            rows[part] = deviations(errors.mean(0), sizes[0])
+            return replace(sample, rows=tuple(rows))
+        if scheme.repeats_search and self.design.folds != "forward":
+            return replace(sample, out_of_fold=OutOfFold(errors, sizes))
+        return sample

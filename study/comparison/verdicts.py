@@ -1,0 +1,83 @@
+"""From paired errors to a verdict, and from validation errors to one recommendation."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from study.comparison.intervals import LEVEL, Sample
+from study.config.experiment import Experiment
+from study.records import Change
+from study.records.measure import Measure
+from study.records.scores import Shortfall
+
+_FLOAT32 = 2 * float(np.finfo(np.float32).eps)
+MOST_FACTOR = 1000.0
+
+
+@dataclass(frozen=True)
+class Judge:
+    measure: Measure
+    share: float  # the setting `confirm.margin`
+    guessing: float = 0.0  # the constant prediction's error, where there is one
+
+    def rounding(self, error: float) -> float:
+        """The largest difference from `error` that arithmetic alone can cause."""
+        if self.measure.has_zero:
+            return self.measure.resolution * self.guessing
+        return max(self.measure.resolution * (self.guessing - error), _FLOAT32 * abs(error))
+
+    def margin(self, error: float, row_spread: float) -> float:
+        """The smallest change that matters: a share of the error.
+
+        A constant added to the user's own function would move that, so there it is a share of the
+        standard deviation of the rows' values. For squared errors the two are alike.
+        """
+        size = error if self.measure.has_zero else row_spread
+        return max(self.share * size, self.rounding(error))
+
+    def change(self, first: Sample, second: Sample, comparisons: int = 1) -> Change:
+        """First minus second, with Bonferroni's adjustment for the number of comparisons."""
+        difference, level = first - second, 1 - (1 - LEVEL) / comparisons
+        smaller = min(first, second, key=lambda sample: sample.values.mean())
+        error = float(smaller.values.mean())
+        margin, adjusted = self.margin(error, smaller.row_spread), difference.estimate(level)
+        is_one_split = bool(difference.rows) or len(difference.values) < 2
+        result = Change(
+            estimate=difference.estimate(),
+            adjusted=adjusted,
+            median=float(np.median(difference.values)),
+            win_rate=None if is_one_split else float((difference.values < 0).mean()),
+            verdict="no_clear_effect",
+            margin=margin,
+        )
+        if adjusted.low is None or adjusted.high is None:
+            return result
+        furthest = max(-adjusted.low, adjusted.high)
+        if furthest <= margin:
+            result.negligible, result.is_rounding = True, margin <= self.rounding(error)
+        elif adjusted.high < -margin or adjusted.low > margin:
+            result.verdict = "helps" if adjusted.mean < 0 else "hurts"
+        else:
+            result.shortfall = _shortfall(difference, level, margin)
+        return result
+
+
+def _shortfall(difference: Sample, level: float, margin: float) -> Shortfall:
+    """An interval narrows as 1/√n, until it no longer holds the margin's nearer end."""
+    mean = float(difference.values.mean())
+    room = max(abs(abs(mean) - margin), np.finfo(float).tiny)
+    side = int((mean < 0) == (abs(mean) > margin))  # 0 is the lower end, and 1 the upper
+    whole, of_rows = difference.reach(level)[side], difference.reach_of_rows(level)[side]
+    if abs(mean) < margin:  # both ends must come inside
+        whole = max(whole, difference.reach(level)[1 - side] * room / (abs(mean) + margin))
+    if difference.overlap or of_rows >= room:
+        return Shortfall(of="rows", factor=min(whole / room, MOST_FACTOR**0.5) ** 2)
+    factor = (whole**2 - of_rows**2) / max(room**2 - of_rows**2, np.finfo(float).tiny)
+    return Shortfall(of="replicates", factor=min(factor, MOST_FACTOR))
+
+
+def recommend(experiment: Experiment, errors: Mapping[str, float], margin: float) -> str:
+    """Of the arms within the margin of the lowest validation error, that with fewest strengths."""
+    close = [arm for arm, error in errors.items() if error <= min(errors.values()) + margin]
+    return min(close, key=lambda arm: (len(experiment.regularizer(arm).strengths), errors[arm]))

@@ -1,0 +1,48 @@
+"""Settings that an arm takes over from other arms, so that it cannot lose for want of them."""
+
+from collections.abc import Mapping
+
+from study.records import Trial
+from study.regularizers import CONTROL
+from study.regularizers.base import Setting
+from study.search.arms import Arm
+from study.search.designs import free
+from study.search.ranges import Space
+
+
+def leaders_of(arm: Arm) -> tuple[str, ...]:
+    """The arms whose winners this one tries."""
+    axes = free(arm.space)
+    control = (CONTROL,) if "lr" in axes and arm.name != CONTROL else ()
+    return (*control, *arm.regularizer.parts) if axes else ()
+
+
+def anchors(arm: Arm, space: Space, winners: Mapping[str, Trial]) -> list[Setting]:
+    """Given the winners of `leaders_of(arm)`, these settings, the most important first:
+
+    - for a combination, all its parts' winning strengths at the rate of the best part;
+    - the control's rate, with each strength at the weak end of its range;
+    - for a combination, the best part's winner, with the other strengths at their weak ends.
+    """
+    neutral = arm.regularizer.neutral
+    weak = {name: min(max(neutral[name], space[name].low), space[name].high) for name in neutral}
+    parts = [winners[name] for name in arm.regularizer.parts if name in winners]
+    parts.sort(key=lambda trial: trial.error, reverse=True)
+    together = {name: value for part in parts for name, value in part.setting.items()}
+    control = [winners[CONTROL].setting] if CONTROL in winners else []
+    borrowed = [together, *control, parts[-1].setting] if parts else control
+    return [_allowed(arm, space, weak | setting) for setting in borrowed]
+
+
+def _allowed(arm: Arm, space: Space, setting: Setting) -> Setting:
+    """The nearest setting within the ranges that the user set, and on the steps of each axis."""
+    result = {}
+    for name, axis in space.items():
+        low, high = (axis.low, axis.high)
+        if name in arm.limits and axis.step in (None, 1):
+            low, high = min(low, arm.limits[name][0]), max(high, arm.limits[name][1])
+        value = min(max(setting[name], low), high)
+        if axis.step:
+            value = round(axis.low + axis.step * round((value - axis.low) / axis.step), 12)
+        result[name] = float(value)
+    return result
