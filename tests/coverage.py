@@ -47,7 +47,9 @@ class Case:
     def arms(self, table, seed, settings=None):
         searched = "l2" if self.arm == "none" else self.arm  # a study needs one regularizer
         few = {"search.trials": 1} if self.arm == "none" else {}
-        return unstored(None, few | (settings or {}), data=table, arms=searched, seed=seed).main.arms
+        return unstored(
+            None, few | (settings or {}), data=table, arms=searched, seed=seed
+        ).main.arms
 
     def change(self, seed):
         arm = self.arms(self.table(seed, self.rows), seed)[self.arm]
@@ -126,5 +128,9 @@ if __name__ == "__main__":
     given = parser.parse_args()
     seeds = range(given.first, given.first + given.tables)
     for name in given.cases:
-        found = placebo(seeds) if name == "placebo" else simulate(CASES[name], seeds, range(2 * given.tables))
+        found = (
+            placebo(seeds)
+            if name == "placebo"
+            else simulate(CASES[name], seeds, range(2 * given.tables))
+        )
         print(name, ", ".join(f"{key} {value:.1%}" for key, value in found.items()), flush=True)

@@ -7,12 +7,11 @@ import numpy as np
 
 from study.comparison.intervals import LEVEL, Sample
 from study.config.experiment import Experiment
-from study.records import Change
+from study.records import Change, Estimate
 from study.records.measure import Measure
-from study.records.scores import Shortfall
+from study.records.scores import MOST_FACTOR, Shortfall
 
 _FLOAT32 = 2 * float(np.finfo(np.float32).eps)
-MOST_FACTOR = 1000.0
 
 
 @dataclass(frozen=True)
@@ -36,15 +35,24 @@ class Judge:
         size = error if self.measure.has_zero else row_spread
         return max(self.share * size, self.rounding(error))
 
+    def _interval(self, first: Sample, second: Sample, level: float) -> Estimate:
+        """An error cannot fall by more than it is, so the errors' own intervals bound it."""
+        result = (first - second).estimate(level)
+        most_rise, most_fall = first.estimate(level).high, second.estimate(level).high
+        if self.measure.has_zero and most_rise and most_fall and result.low and result.high:
+            result.low, result.high = max(result.low, -most_fall), min(result.high, most_rise)
+        return result
+
     def change(self, first: Sample, second: Sample, comparisons: int = 1) -> Change:
         """First minus second, with Bonferroni's adjustment for the number of comparisons."""
         difference, level = first - second, 1 - (1 - LEVEL) / comparisons
         smaller = min(first, second, key=lambda sample: sample.values.mean())
         error = float(smaller.values.mean())
-        margin, adjusted = self.margin(error, smaller.row_spread), difference.estimate(level)
+        margin = self.margin(error, smaller.row_spread)
+        adjusted = self._interval(first, second, level)
         is_one_split = bool(difference.rows) or len(difference.values) < 2
         result = Change(
-            estimate=difference.estimate(),
+            estimate=self._interval(first, second, LEVEL),
             adjusted=adjusted,
             median=float(np.median(difference.values)),
             win_rate=None if is_one_split else float((difference.values < 0).mean()),
@@ -66,14 +74,14 @@ class Judge:
 def _shortfall(difference: Sample, level: float, margin: float) -> Shortfall:
     """An interval narrows as 1/√n, until it no longer holds the margin's nearer end."""
     mean = float(difference.values.mean())
-    room = max(abs(abs(mean) - margin), np.finfo(float).tiny)
+    room = max(abs(abs(mean) - margin), 1e-100)
     side = int((mean < 0) == (abs(mean) > margin))  # 0 is the lower end, and 1 the upper
     whole, of_rows = difference.reach(level)[side], difference.reach_of_rows(level)[side]
     if abs(mean) < margin:  # both ends must come inside
         whole = max(whole, difference.reach(level)[1 - side] * room / (abs(mean) + margin))
     if difference.overlap or of_rows >= room:
         return Shortfall(of="rows", factor=min(whole / room, MOST_FACTOR**0.5) ** 2)
-    factor = (whole**2 - of_rows**2) / max(room**2 - of_rows**2, np.finfo(float).tiny)
+    factor = (whole**2 - of_rows**2) / max(room**2 - of_rows**2, 1e-200)
     return Shortfall(of="replicates", factor=min(factor, MOST_FACTOR))
 
 

@@ -7,7 +7,8 @@ from pydantic import BaseModel
 from study.regularizers.base import Setting
 
 Verdict = Literal["helps", "no_clear_effect", "hurts"]
-Answer = Literal["helps", "hurts", "negligible", "undecided"]
+Answer = Verdict | Literal["negligible", "undecided"]
+MOST_FACTOR = 100.0  # a larger shortfall is stored as this
 
 
 class Estimate(BaseModel):
@@ -106,6 +107,7 @@ class Change(BaseModel):
 
     @property
     def answer(self) -> Answer:
-        if self.verdict != "no_clear_effect":
+        """Format 1 did not tell a negligible change from an undecided one."""
+        if self.verdict != "no_clear_effect" or self.margin is None:
             return self.verdict
         return "negligible" if self.negligible else "undecided"

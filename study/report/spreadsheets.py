@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from study.records import ArmResult, Estimate, Record
+from study.records.measure import Measure
 from study.regularizers import strength_named
 from study.regularizers.base import Setting
 
@@ -32,6 +33,7 @@ def spreadsheets(record: Record) -> dict[str, str]:
 def _trials(record: Record) -> Iterator[Row]:
     arms = [(c.value, name, arm) for c in record.comparisons for name, arm in c.arms.items()]
     strengths = dict.fromkeys(key for _, _, arm in arms for key in arm.trials[0].setting)
+    measure = record.main.measure
     for value, name, arm in arms:
         for trial in arm.trials:
             yield {
@@ -47,6 +49,8 @@ def _trials(record: Record) -> Iterator[Row]:
                 "val_error": trial.val_error,
                 "l1_norm": trial.l1_norm,
                 "nonzeros": trial.nonzeros,
+                "val_metric": None if trial.state == "diverged" else measure.shown(trial.error),
+                **({"val_accuracy": trial.val_accuracy} if record.main.design.classes else {}),
                 **({"value": _whole(value)} if record.experiment.vary else {}),
             }
 
@@ -66,20 +70,31 @@ def _sweep(record: Record) -> Iterator[Row]:
                 "arm": name,
                 **_scores(arm),
                 **_setting(arm.score.params),
+                **_metric(comparison.measure, arm),
             }
 
 
 def _scores(arm: ArmResult) -> Row:
     score, change = arm.score, arm.against_control
+    of_loss = arm.loss_change or change
     return {
         **_estimate("train_loss", score.train_loss),
         **_estimate("test_loss", score.test_loss),
         **_estimate("gap", score.gap),
         **_estimate("weight_norm", score.weight_norm),
-        **_estimate("test_loss_change", change.estimate if change else None),
+        **_estimate("test_loss_change", of_loss.estimate if of_loss else None),
         "verdict": change.verdict if change else None,
         "median_test_loss": score.median_test_loss,
         "diverged": score.diverged,
+    }
+
+
+def _metric(measure: Measure, arm: ArmResult) -> Row:
+    change = arm.against_control
+    return {
+        **_estimate("metric", measure.shown_estimate(arm.score.error)),
+        **_estimate("metric_change", measure.shown_change(change.estimate) if change else None),
+        "negligible": str(change.negligible).lower() if change else None,
     }
 
 

@@ -3,21 +3,32 @@
 import math
 from typing import Any
 
-from study.records import FORMAT, ArmResult, Change, Record, Score
+from study.records import ArmResult, Change, Record, Score
+from study.records.measure import Measure
 from study.regularizers import strength_named
+from study.regularizers.base import Setting
+from study.report.findings.cautions import cautions
+from study.tasks.metrics import ACCURACY
 
 
 def summary(record: Record) -> dict[str, Any]:
-    main = record.main
+    main, measure = record.main, record.main.measure
     content: dict[str, Any] = {
-        "format": FORMAT,
+        "format": record.format,
         "run_id": record.run_id,
         "model_uri": record.model_uri,
         "question": record.experiment.question,
+        "metric": measure.name,
+        "recommended": main.recommended,
         "best": main.best,
-        "arms": {name: _arm(arm) for name, arm in main.arms.items()},
-        "references": {name: _score(score) for name, score in main.references.items()},
-        "overall": {"test_loss": main.overall.model_dump(), **_mean(main.overall_against_mean)},
+        "cautions": [str(caution) for caution in cautions(record)],
+        "arms": {name: _arm(measure, arm) for name, arm in main.arms.items()},
+        "references": {name: _score(measure, score) for name, score in main.references.items()},
+        "overall": {
+            "test_loss": main.overall.model_dump(),
+            "metric": measure.shown_estimate(main.overall_error).model_dump(),
+            **_mean(measure, main.overall_against_mean),
+        },
         "design": main.design.model_dump(),
     }
     if vary := record.experiment.vary:
@@ -25,35 +36,62 @@ def summary(record: Record) -> dict[str, Any]:
     return {key: _finite(value) for key, value in content.items()}
 
 
-def _score(score: Score) -> dict[str, Any]:
-    params = {
+def _params(params: Setting) -> Setting:
+    return {
         key: round(value) if strength_named(key).whole and math.isfinite(value) else value
-        for key, value in score.params.items()
+        for key, value in params.items()
     }
-    left_out = {"params", "curves"} if score.risk else {"params", "curves", "risk"}
-    return {"params": params, **score.model_dump(exclude=left_out)}
 
 
-def _arm(arm: ArmResult) -> dict[str, Any]:
-    content = {**_score(arm.score), "trial": arm.winner, "rank": arm.rank}
+def _score(measure: Measure, score: Score) -> dict[str, Any]:
+    left_out = {"params", "curves", "metric_error", *["risk"] * (score.risk is None)}
+    return {
+        "params": _params(score.params),
+        "metric": measure.shown_estimate(score.error).model_dump(),
+        **score.model_dump(exclude=left_out),
+    }
+
+
+def _arm(measure: Measure, arm: ArmResult) -> dict[str, Any]:
+    content = {**_score(measure, arm.score), "trial": arm.winner, "rank": arm.rank}
     if change := arm.against_control:
-        content |= {
-            "test_loss_change": change.estimate.model_dump(),
-            "adjusted_test_loss_change": change.adjusted.model_dump(),
-            "median_test_loss_change": change.median,
+        of_loss = arm.loss_change or change
+        content |= _verdict(measure, change) | {
+            "test_loss_change": of_loss.estimate.model_dump(),
+            "adjusted_test_loss_change": of_loss.adjusted.model_dump(),
+            "median_test_loss_change": of_loss.median,
             "win_rate": change.win_rate,
-            "verdict": change.verdict,
         }
     if arm.gap_change:
         content["gap_change"] = arm.gap_change.model_dump()
-    return content | _mean(arm.against_mean)
+    if own := arm.by_accuracy:
+        accuracy = Measure(ACCURACY)
+        content["by_accuracy"] = {
+            "trial": own.trial,
+            "params": _params(own.params),
+            "metric": accuracy.shown_estimate(own.error).model_dump(),
+            **(_verdict(accuracy, own.against_control) if own.against_control else {}),
+        }
+    if change := arm.against_best_part:
+        content["against_best_part"] = {"arm": arm.best_part, **_verdict(measure, change)}
+    return content | _mean(measure, arm.against_mean)
 
 
-def _mean(change: Change | None) -> dict[str, Any]:
+def _verdict(measure: Measure, change: Change) -> dict[str, Any]:
+    return {
+        "metric_change": measure.shown_change(change.estimate).model_dump(),
+        "verdict": change.verdict,
+        "negligible": change.negligible,
+        "margin": change.margin,
+        **({"shortfall": change.shortfall.model_dump()} if change.shortfall else {}),
+    }
+
+
+def _mean(measure: Measure, change: Change | None) -> dict[str, Any]:
     if change is None:
         return {}
     return {
-        "against_mean": change.estimate.model_dump(),
+        "against_mean": measure.shown_change(change.estimate).model_dump(),
         "beats_mean": change.verdict == "helps",
     }
 

@@ -5,12 +5,26 @@ import re
 from collections.abc import Iterable
 
 from study.records import Comparison, Estimate
+from study.records.measure import Measure
 from study.regularizers import CONTROL, strength_named
 from study.regularizers.base import Setting
 
 ABSENT = "–"
-EFFECTS = {"helps": "helps", "no_clear_effect": "has no clear effect", "hurts": "hurts"}
-VERDICTS = {"helps": "helps", "no_clear_effect": "no clear effect", "hurts": "hurts"}
+# By `Change.answer`: after an arm's name, and in a table.
+EFFECTS = {
+    "helps": "helps",
+    "negligible": "has an effect too small to matter",
+    "undecided": "is undecided",
+    "no_clear_effect": "has no clear effect",
+    "hurts": "hurts",
+}
+VERDICTS = {
+    "helps": "helps",
+    "negligible": "too small to matter",
+    "undecided": "undecided",
+    "no_clear_effect": "no clear effect",
+    "hurts": "hurts",
+}
 
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 # An underscore inside a word is never emphasis, and reads better unescaped.
@@ -72,9 +86,9 @@ def relative(loss: float, baseline: float) -> str:
     return f"{percent(abs(loss / baseline - 1))} {direction}"
 
 
-def compared(loss: float, baseline: float) -> str:
-    """Such as "7% lower than"."""
-    return "the same as" if loss == baseline else f"{relative(loss, baseline)} than"
+def measured(measure: Measure, error: float) -> str:
+    """An error in its metric's own direction. Good classifiers differ only in the later digits."""
+    return f"{measure.shown(error):.4f}" if measure.is_share else number(error)
 
 
 def symbol(key: str) -> str:

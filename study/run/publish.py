@@ -6,6 +6,7 @@ from study.comparison.compare import FinalFit
 from study.data.source import Source
 from study.records import Record
 from study.report.files import write_report
+from study.report.findings.cautions import cautions
 from study.report.findings.verdict import verdict
 from study.report.summary import summary
 from study.report.wording import as_markdown
@@ -39,5 +40,6 @@ def publish(record: Record, fit: FinalFit, source: Source, journal: Journal, fil
         write_report(record, files / REPORT, writers.map)
     (files / RECORD).write_text(record.model_dump_json(), "utf-8")
     journal.drain()
-    run.conclude(files, as_markdown(verdict(record)), summary(record))
+    said = [verdict(record), *(f"Caution: {caution}" for caution in cautions(record))]
+    run.conclude(files, "\n\n".join(map(as_markdown, said)), summary(record))
     return record

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from study.records import Comparison, Record, Score, Trial
+from study.records import Comparison, Manifest, Record, Score, Trial
 from study.run.result import Result
 
 # On another machine or other versions: a share of the held-out loss, or of the weight norm.
@@ -19,6 +19,14 @@ class Reproduction:
     @property
     def matches(self) -> bool:
         return not self.mismatches
+
+
+def method_changes(stored: Manifest) -> list[str]:
+    """How studies are run differently since this one was stored."""
+    return [
+        "the study was stored by regstudy 0.1.0, and the search, the intervals and the choice of "
+        "the logged model have changed since, so its results can differ (see the changelog)"
+    ] * (stored.format < 2)
 
 
 def mismatches(stored: Record, new: Record, exact: bool) -> list[str]:
@@ -39,9 +47,12 @@ def _compared(stored: Comparison, new: Comparison, exact: bool) -> Iterator[str]
                 f"{name} trial {before.number}: {text}" for text in _trial(before, after, exact)
             )
         yield from (f"{name}: {text}" for text in _score(arm.score, again.score, exact))
-        was, now = (a.against_control and a.against_control.verdict for a in (arm, again))
-        if was != now:
-            yield f"{name}: the verdict was {was} and is {now}"
+        if (was := arm.against_control) and (now := again.against_control):
+            answer = now.verdict if was.margin is None else now.answer  # format 1 had three
+            if was.answer != answer:
+                yield f"{name}: the verdict was {was.answer} and is {answer}"
+    if stored.recommended != new.recommended:
+        yield f"the logged model's arm was {stored.recommended} and is {new.recommended}"
     for name in stored.references.keys() & new.references.keys():
         yield from (
             f"{name}: {t}" for t in _score(stored.references[name], new.references[name], exact)
@@ -53,17 +64,23 @@ def _trial(stored: Trial, new: Trial, exact: bool) -> Iterator[str]:
         yield f"was {stored.state} at {stored.setting} and is {new.state} at {new.setting}"
         return
     loss_room = max(TOLERANCE * abs(stored.val_loss or 0), stored.val_error or 0)
-    for key in ("train_loss", "val_loss", "weight_norm"):
+    rooms = {
+        "train_loss": loss_room,
+        "val_loss": loss_room,
+        "weight_norm": TOLERANCE * (stored.weight_norm or 0),
+        "metric_error": max(TOLERANCE * abs(stored.error), stored.standard_error or 0),
+    }
+    for key, room in rooms.items():
         was, now = getattr(stored, key), getattr(new, key)
         if was is not None:
-            room = TOLERANCE * was if key == "weight_norm" else loss_room
             if abs(now - was) > (0 if exact else room):
                 yield f"{key} was {was!r} and is {now!r}"
 
 
 def _score(stored: Score, new: Score, exact: bool) -> Iterator[str]:
-    """A near-tie may go to another trial elsewhere, so there only the test loss has to hold."""
-    for key in ("train_loss", "test_loss", "gap", "weight_norm") if exact else ("test_loss",):
+    """A near-tie may go to another trial elsewhere, so there only the test error has to hold."""
+    tested = ("test_loss", *["metric_error"] * bool(stored.metric_error))
+    for key in (*tested, "train_loss", "gap", "weight_norm") if exact else tested:
         was, now = getattr(stored, key), getattr(new, key)
         inside = was.low is not None and was.low <= now.mean <= was.high
         close = inside or abs(now.mean - was.mean) <= TOLERANCE * abs(was.mean)

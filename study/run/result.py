@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from study.records import ArmResult, Record, Trial
+from study.report.findings.cautions import cautions
 from study.report.findings.verdict import verdict
 from study.report.summary import summary
 
@@ -33,6 +34,10 @@ class Result:
         return verdict(self.record)
 
     @property
+    def cautions(self) -> list[str]:
+        return [str(caution) for caution in cautions(self.record)]
+
+    @property
     def summary(self) -> dict[str, Any]:
         """The content of `summary.json`."""
         return summary(self.record)
@@ -42,7 +47,8 @@ class Result:
         return self.folder / "report.html"
 
     def __repr__(self) -> str:
-        return f"{self.verdict}\nReport: {self.report}"
+        said = [self.verdict, *(f"Caution: {caution}" for caution in self.cautions)]
+        return "\n".join([*said, f"Report: {self.report}"])
 
     def _repr_html_(self) -> str:
         """The report, in a frame that keeps its styles out of the notebook's."""

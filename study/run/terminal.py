@@ -78,17 +78,21 @@ class Display:
 
 def show(result: Result, ui_command: str) -> None:
     table = Table(Column("arm", no_wrap=True), "setting", box=box.SIMPLE_HEAD, pad_edge=False)
-    for heading in ("train loss", "test loss", "gap"):
+    measure = result.record.main.measure
+    judged = [f"test {measure.label}"] * bool(measure.metric)
+    for heading in (*judged, "train loss", "test loss", "gap"):
         table.add_column(heading, justify="right", no_wrap=True)
     table.add_column("verdict")
     for name, arm in result.arms.items():
         score, change = arm.score, arm.against_control
         losses = (wording.number(e.mean) for e in (score.train_loss, score.test_loss, score.gap))
-        verdict = change.verdict.replace("_", " ") if change else ""
-        table.add_row(name, wording.setting(score.params), *losses, verdict)
+        verdict = wording.VERDICTS[change.answer] if change else ""
+        errors = [wording.measured(measure, score.error.mean)] * len(judged)
+        table.add_row(name, wording.setting(score.params), *errors, *losses, verdict)
     console = _console()
     if not console.is_terminal:
         console.width = 200
     console.print(table, soft_wrap=False)
-    console.print(result.verdict, soft_wrap=not console.is_terminal)
+    for text in (result.verdict, *(f"Caution: {each}" for each in result.cautions)):
+        console.print(text, soft_wrap=not console.is_terminal)
     console.print(f"\nRun:    {result.run_id}\nReport: {result.report}\nBrowse: {ui_command}")

@@ -85,7 +85,8 @@ class StudyRun:
             for key, value in settings
             if _key(key) not in self.run.data.params
         ]
-        self.client.log_batch(self.id, params=params, synchronous=True)
+        tags = [RunTag(FORMAT_TAG, str(FORMAT))]  # an older study goes on in this format
+        self.client.log_batch(self.id, params=params, tags=tags, synchronous=True)
         self.client.set_tag(
             self.id, TRIALS_TAG, manifest.experiment.search.trials, synchronous=True
         )

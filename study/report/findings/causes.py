@@ -3,7 +3,8 @@
 from study.engine.fitters import fitter_for
 from study.records import Comparison
 from study.regularizers import CONTROL
-from study.report.wording import capital, label, number, percent, relative
+from study.report.findings import effects
+from study.report.wording import capital, label, number, percent
 from study.training.models import model_for
 
 # For each part of the risk: what it means that it fell, and that it rose.
@@ -24,6 +25,8 @@ _MOVES = {
 def main_cause(comparison: Comparison) -> str | None:
     """The part of the risk that accounts for most of a clear change."""
     arm = comparison.arms[comparison.featured]
+    if comparison.measure.metric:  # the risk is the expected loss
+        return None
     if arm.against_control is None or arm.against_control.verdict == "no_clear_effect":
         return None
     control = comparison.arms[CONTROL].score
@@ -49,13 +52,16 @@ def zero_start(comparison: Comparison) -> str | None:
     regularized = comparison.references.get("zero_init_regularized")
     if not plain or not regularized or plain.diverged or regularized.diverged:
         return None
-    before, after = plain.test_loss.mean, regularized.test_loss.mean
-    if before == after:  # as at λ = 0
-        return None
+    name, measure = label(comparison, comparison.featured), comparison.measure
+    errors = effects.contrast(measure, regularized.error.mean, plain.error.mean, "without it")
+    if (change := comparison.zero_start_change) is None:
+        return (
+            "When the weights start at zero, but at settings that were tuned for the random "
+            f"start, the test loss with {name} is {errors}."
+        )
     return (
-        "When the weights start at zero, the test loss with "
-        f"{label(comparison, comparison.featured)} is {relative(after, before)} "
-        f"({number(after)} against {number(before)} without it)."
+        f"When the weights start at zero and both arms are tuned anew, {name} "
+        f"{effects.effect(change)}: the test {measure.label} is {errors}."
     )
 
 
@@ -67,7 +73,7 @@ def stops_early(comparison: Comparison) -> str | None:
     experiment, converged = comparison.experiment, comparison.references.get("least_squares")
     if fitter_for(experiment).converges or not model_for(experiment).has_coefficients:
         return None
-    if not converged or CONTROL not in comparison.arms:
+    if not converged or CONTROL not in comparison.arms or comparison.measure.metric:
         return None
     control = comparison.arms[CONTROL]
     score, rate = control.score, control.space.get("lr")

@@ -26,7 +26,7 @@ def tally(record: Record) -> str | None:
     """The featured arm's verdicts over the whole sweep."""
     vary, name = record.experiment.vary, record.main.featured
     verdicts = [
-        change.verdict
+        change.answer
         for comparison in record.comparisons
         if (arm := comparison.arms.get(name)) and (change := arm.against_control)
         if ends(change.estimate)
@@ -85,7 +85,7 @@ def worth_in_rows(record: Record) -> Iterator[tuple[float, float, list[float]]]:
         return
     for rows, comparison in by_value(record):
         arm = comparison.arms[record.main.featured]
-        if arm.against_control and arm.against_control.verdict == "helps":
+        if (change := arm.loss_change or arm.against_control) and change.verdict == "helps":
             loss = arm.score.test_loss.mean
             yield rows, loss, crossings(control, rows, loss)
 

@@ -1,36 +1,27 @@
 """The answer, in a few plain sentences."""
 
-import math
+from collections.abc import Iterator
 
 from study.data.schemes import SCHEMES
-from study.engine.fitters import fitter_for
-from study.records import Change, Comparison, Record
+from study.records import Comparison, Record
+from study.records.measure import Measure
 from study.regularizers import CONTROL
-from study.report.findings import causes, trends
+from study.report.findings import causes, effects, recommendation, trends
 from study.report.findings.edges import searched
 from study.report.wording import (
-    EFFECTS,
-    baseline,
     capital,
-    compared,
     count,
-    ends,
     interval,
     is_as_built,
     label,
     listing,
-    number,
-    relative,
     setting,
     signed,
     swept,
 )
+from study.tasks.metrics import ACCURACY
 
-_AGAINST_MEAN = {
-    "helps": "beats",
-    "no_clear_effect": "is not clearly different from",
-    "hurts": "does worse than",
-}
+MOST_FURTHER = 2
 
 
 def verdict(record: Record) -> str:
@@ -38,13 +29,14 @@ def verdict(record: Record) -> str:
 
 
 def sentences(record: Record) -> list[str]:
-    """Two to four sentences, the most important first."""
+    """The answer's short paragraphs: what to do, what to expect, why, and a few findings."""
     main = record.main
-    effect, mean = _effect(record), _against_mean(main)
-    if main.design.separable and CONTROL in main.arms:
-        opening = [mean, _separable(main), effect]
+    expected = _joined(recommendation.expectation(record), recommendation.against_mean(main))
+    if len(main.arms) == 1:
+        opening = [_alone(record), expected]
     else:
-        opening = [effect, mean]
+        why = _joined(recommendation.reason(main), _effect(main))
+        opening = [recommendation.advice(record), expected, why]
     further = [
         _diverged(main),
         trends.agreement(record),
@@ -56,8 +48,12 @@ def sentences(record: Record) -> list[str]:
         causes.main_cause(main),
         causes.zero_start(main),
     ]
-    found = [sentence for sentence in (*opening, *further) if sentence]
-    return found[:4] if len(found) > 1 else [*found, _gap(main)]
+    found = list(filter(None, further))[:MOST_FURTHER]
+    return list(filter(None, (*opening, _by_accuracy(main), *_combinations(main), *found)))
+
+
+def _joined(*parts: str | None) -> str:
+    return " ".join(filter(None, parts))
 
 
 def _ranking(comparison: Comparison) -> str | None:
@@ -67,7 +63,7 @@ def _ranking(comparison: Comparison) -> str | None:
     if len(arms) < 3 or not first or comparison.overall.low is None:
         return None
     if len(first) == len(arms):
-        return f"None of the {len(arms)} arms is clearly better than another."
+        return f"None of the {len(arms)} arms is clearly better than another on the test data."
     place = "ranks first" if len(first) == 1 else "tie for first place"
     helpful = [
         label(comparison, name)
@@ -76,70 +72,71 @@ def _ranking(comparison: Comparison) -> str | None:
     ]
     also = f"; {listing(helpful)} also help{'' if helpful[1:] else 's'}" if helpful else ""
     leaders = listing(label(comparison, name) for name in first)
-    return f"Of the {len(arms)} arms, {leaders} {place}{also}."
+    return f"On the test data, {leaders} {place}{also}."
 
 
-def _effect(record: Record) -> str:
+def _at(comparison: Comparison) -> str:
+    """The featured arm's setting, unless the advice has just given it."""
+    arm = comparison.arms[comparison.featured]
+    if SCHEMES[comparison.design.scheme].repeats_search and searched(arm):
+        return "tuned in each fold, "  # so the error is not that of any one setting
+    is_advised = len(comparison.arms) > 1 and comparison.featured == comparison.recommended
+    return f"at {setting(arm.score.params)} " if arm.score.params and not is_advised else ""
+
+
+def _alone(record: Record) -> str:
     main, vary = record.main, record.experiment.vary
-    name, arm = label(main, main.featured), main.arms[main.featured]
     where = f"with {vary.setting} = {swept(main.value)}, " if vary else ""
-    params, change, after = arm.score.params, arm.against_control, arm.score.test_loss
-    at = f"at {setting(params)} " if params else ""
-    if SCHEMES[main.design.scheme].repeats_search and searched(arm):
-        # Each outer fold chose its own setting, so the loss is not that of any one.
-        at = f"tuned in each fold ({setting(params)} on all rows), "
-    if change is None:
-        return capital(f"{where}{name}: {at}the test loss is {interval(after)}.")
-    before = main.arms[CONTROL].score.test_loss
-    control = "with the module as built" if is_as_built(main) else "without regularization"
-    effect = EFFECTS[change.verdict] if ends(change.estimate) else "cannot be judged"
+    error = main.measure.shown_estimate(main.arms[main.featured].score.error)
     return capital(
-        f"{where}{name} {effect}: {at}the test loss is {compared(after.mean, before.mean)} "
-        f"{control} ({number(after.mean)} against {number(before.mean)}), a change "
-        f"of {signed(change.estimate.mean)} ({_uncertainty(change)})."
+        f"{where}{label(main, main.featured)}: {_at(main)}the test {main.measure.label} is "
+        f"{interval(error)}."
     )
 
 
-def _uncertainty(change: Change) -> str:
-    low, high = change.estimate.low, change.estimate.high
-    if low is None or high is None:
-        return "one replicate gives no interval"
-    text = f"95% interval {ends(change.estimate)}"
-    if change.verdict == "no_clear_effect" and not low <= 0 <= high:
-        text += f", but {ends(change.adjusted)} allowing for the number of arms"
-    return text
-
-
-def _against_mean(comparison: Comparison) -> str | None:
-    reference, best = comparison.references.get("mean_predictor"), comparison.best
-    change = comparison.overall_against_mean or comparison.arms[best].against_mean
-    if reference is None or change is None:
+def _effect(main: Comparison) -> str | None:
+    name, arm, measure = label(main, main.featured), main.arms[main.featured], main.measure
+    if (change := arm.against_control) is None:
         return None
-    loss, naive = comparison.overall.mean, reference.test_loss.mean
-    if len(comparison.arms) == 1:
-        subject = "This model"
-    elif not math.isclose(loss, comparison.arms[best].score.test_loss.mean):
-        subject = "The model that validation picks among the arms"
-    elif best == comparison.featured and not comparison.design.separable:
-        subject = "That model"
-    else:
-        subject = f"The winner by validation, {label(comparison, best)},"
-    verb = _AGAINST_MEAN[change.verdict] if ends(change.estimate) else "is untested against"
-    doubt = (
-        ", but that is within the uncertainty" if verb == _AGAINST_MEAN["no_clear_effect"] else ""
-    )
-    return (
-        f"{subject} {verb} {baseline(comparison)}: its test loss is "
-        f"{relative(loss, naive)} ({number(loss)} against {number(naive)}){doubt}."
+    if change.is_rounding:
+        return capital(
+            f"{name} {effects.effect(change)}: the two test {measure.label} values differ by no "
+            "more than rounding error."
+        )
+    control = "with the module as built" if is_as_built(main) else "without regularization"
+    errors = arm.score.error.mean, main.arms[CONTROL].score.error.mean
+    return _joined(
+        capital(
+            f"{name} {effects.effect(change)}: {_at(main)}the test {measure.label} is "
+            f"{effects.contrast(measure, *errors, control)}, {effects.amount(measure, change)}."
+        ),
+        effects.settling(main, change),
     )
 
 
-def _separable(comparison: Comparison) -> str:
-    stopped = "the solver" if fitter_for(comparison.experiment).converges else "training"
+def _by_accuracy(main: Comparison) -> str | None:
+    """A search by loss says little about accuracy, so that has a comparison of its own."""
+    own = main.arms[main.featured].by_accuracy
+    control = main.arms[CONTROL].by_accuracy if CONTROL in main.arms else None
+    if not (own and control and (change := own.against_control)):
+        return None
+    measure, other = Measure(ACCURACY), f"with {label(main, CONTROL)}"
     return (
-        "The classes are separable, so no unpenalized fit exists, and the loss without "
-        f"regularization depends on where {stopped} stopped."
+        f"Judged by accuracy, with each arm's most accurate trial, {label(main, main.featured)} "
+        f"{effects.effect(change)}: the test accuracy is "
+        f"{effects.contrast(measure, own.error.mean, control.error.mean, other)}, "
+        f"{effects.amount(measure, change)}."
     )
+
+
+def _combinations(main: Comparison) -> Iterator[str]:
+    for name, arm in main.arms.items():
+        if arm.best_part and (change := arm.against_best_part):
+            yield (
+                f"Against its best part, {label(main, arm.best_part)}, the combination "
+                f"{label(main, name)} {effects.effect(change)}: in test {main.measure.label} it "
+                f"makes {effects.amount(main.measure, change)}."
+            )
 
 
 def _diverged(comparison: Comparison) -> str | None:
@@ -152,13 +149,6 @@ def _diverged(comparison: Comparison) -> str | None:
     if not failed:
         return None
     change = comparison.arms[comparison.featured].against_control
-    median = f"; the median change is {signed(change.median)}" if change else ""
+    sign = -1 if comparison.measure.is_share else 1
+    median = f"; the median change is {signed(sign * change.median)}" if change else ""
     return f"In confirmation {listing(failed)} diverged, which distorts the means{median}."
-
-
-def _gap(comparison: Comparison) -> str:
-    score = comparison.arms[comparison.featured].score
-    return (
-        f"Its training loss is {number(score.train_loss.mean)}, "
-        f"which leaves a gap of {number(score.gap.mean)}."
-    )

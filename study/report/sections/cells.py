@@ -1,11 +1,13 @@
 """Table cells and axes that several sections share."""
 
 from study.records import Change, Comparison, Estimate
+from study.records.measure import Measure
 from study.regularizers import strength_named
 from study.regularizers.base import Axis, Setting
 from study.report.blocks import Cell
 from study.report.figures.charts import Scale, colour
-from study.report.wording import VERDICTS, ends, number, setting, signed, symbol, title
+from study.report.findings.effects import leaning, remedy
+from study.report.wording import VERDICTS, ends, measured, number, setting, signed, symbol, title
 
 
 def arm_cell(comparison: Comparison, name: str, params: Setting | None = None) -> Cell:
@@ -20,8 +22,17 @@ def change_cell(estimate: Estimate) -> Cell:
     return Cell(signed(estimate.mean), ends(estimate))
 
 
-def verdict_cell(change: Change, size: str = "") -> Cell:
-    text = VERDICTS[change.verdict] if ends(change.estimate) else "no interval"
+def error_cell(measure: Measure, error: Estimate) -> Cell:
+    return Cell(measured(measure, error.mean), ends(measure.shown_estimate(error)))
+
+
+def verdict_cell(comparison: Comparison, change: Change, size: str = "") -> Cell:
+    """Under an undecided verdict stand its leaning and what it needs, in place of `size`."""
+    text = VERDICTS[change.answer] if ends(change.estimate) else "no interval"
+    if change.is_rounding:
+        size = "rounding error"
+    elif needed := remedy(comparison, change):
+        size = f"leans to {leaning(change)}; " * bool(change.estimate.mean) + f"needs {needed}"
     return Cell(text, size, verdict=change.verdict)
 
 

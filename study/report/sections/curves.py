@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from study.records import Record
-from study.records.scores import Curves
+from study.records.scores import Band, Curves
 from study.report.blocks import Block
 from study.report.figures.charts import HELD_OUT, TRAINING, Chart, Line, Panel, Scale
 from study.report.findings.edges import side_by_side
@@ -18,22 +18,26 @@ CAPTION = (
 def blocks(record: Record) -> Iterator[Block]:
     if side_by_side(record):  # then the sweep's section shows the curves of every run
         return
-    panels = [
-        panel(title(record.main, name), arm.score.curves)
-        for name, arm in record.main.arms.items()
-        if arm.score.curves
-    ]
-    if panels:
-        columns = 2 if len(panels) in (2, 4) else 3
-        yield Chart("curves", CAPTION, panels, columns, 1.9 if len(panels) < 3 else 1.5, True)
+    main = record.main
+    curves = {title(main, n): arm.score.curves for n, arm in main.arms.items() if arm.score.curves}
+    columns, height = 2 if len(curves) in (2, 4) else 3, 1.9 if len(curves) < 3 else 1.5
+    if curves and main.measure.metric:
+        y = Scale(main.measure.label, log=not main.measure.is_share)
+        panels = [_panel(n, c, c.train_metric, c.test_metric, y) for n, c in curves.items()]
+        yield Chart("metric_curves", CAPTION, panels, columns, height, True)
+    if curves:
+        panels = [panel(name, own) for name, own in curves.items()]
+        yield Chart("curves", CAPTION, panels, columns, height, True)
 
 
 def panel(name: str, curves: Curves) -> Panel:
+    return _panel(name, curves, curves.train_loss, curves.test_loss, Scale("loss", log=True))
+
+
+def _panel(name: str, curves: Curves, train: Band | None, test: Band | None, y: Scale) -> Panel:
     lines = [
-        Line(curves.epochs, band.mean, shade, text, (band.low, band.high))
-        for band, shade, text in (
-            (curves.train_loss, TRAINING, "training loss"),
-            (curves.test_loss, HELD_OUT, "test loss"),
-        )
+        Line(curves.epochs, band.mean, shade, f"{part} {y.label}", (band.low, band.high))
+        for band, shade, part in ((train, TRAINING, "training"), (test, HELD_OUT, "test"))
+        if band
     ]
-    return Panel(name, Scale("epoch"), Scale("loss", log=True), lines)
+    return Panel(name, Scale("epoch"), y, lines)

@@ -12,11 +12,12 @@ from study.report.blocks import Block, Code, Fold, Paragraph, TableBlock
 from study.report.findings.edges import searched
 from study.report.wording import count
 
+_OPENING = ", after first trials from a quasi-random sequence (SciPy's Sobol)"
 SAMPLERS = {
-    "tpe": "TPE sampler",
-    "gp": "Gaussian-process sampler",
-    "qmc": "quasi-random sampler",
-    "grid": "grid",
+    "tpe": f"Optuna's TPE sampler{_OPENING}",
+    "gp": f"Optuna's Gaussian-process sampler{_OPENING}",
+    "qmc": "a quasi-random sequence (SciPy's Sobol)",
+    "grid": "a full grid",
 }
 FOLDS = {
     None: "",
@@ -47,10 +48,11 @@ def _method(comparison: Comparison) -> Iterator[Block]:
     if any(map(searched, comparison.arms.values())):
         own = " The validation rows are your own." if design.own_validation else ""
         yield Paragraph(
-            f"Each arm has its own search, by Optuna's {SAMPLERS[search.sampler]}. Every trial "
+            f"Each arm has its own search, by {SAMPLERS[search.sampler]}. Every trial "
             f"trains on {count(design.search_rows, 'row')} in the same "
             f"{count(search.replicates, 'replicate')}, so comparisons are paired. The winner "
-            f"has the lowest validation loss, or nearly so and further from instability.{own}",
+            f"has the best validation {comparison.measure.label}, or nearly so and is further "
+            f"from instability.{own}",
             lead="Search.",
         )
     yield Paragraph(_confirmation(comparison) + FOLDS[design.folds], lead="Confirmation.")

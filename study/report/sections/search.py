@@ -25,7 +25,7 @@ from study.report.figures.charts import (
 )
 from study.report.findings.edges import searched, trial
 from study.report.sections.cells import arm_cell, axis_scale
-from study.report.wording import ABSENT, capital, count, label, number, symbol, title
+from study.report.wording import ABSENT, capital, count, label, measured, number, symbol, title
 
 Measure = Callable[[Trial], float | None]
 
@@ -36,15 +36,16 @@ def blocks(record: Record) -> Iterator[Block]:
     if not arms:
         return
     yield Paragraph(
-        "The search minimizes validation loss, never the gap, since a model that learns nothing "
-        "has no gap. Its figures come from the data that chose the winners, so they may flatter "
-        "them."
+        f"The search goes by the validation {main.measure.label}, never by the gap, since a model "
+        "that learns nothing has no gap. Its figures come from the data that chose the winners, "
+        "so they may flatter them."
     )
     yield _overview(main, arms)
     if main.featured in arms:
         yield _trials(main, main.featured)
     if others := [name for name in arms if name not in (main.featured, CONTROL)]:
         yield Fold("The trials of the other arms", [_trials(main, name) for name in others])
+    yield from _at_one_rate(main)
     yield _progress(main, arms)
 
 
@@ -56,6 +57,7 @@ def _overview(comparison: Comparison, arms: dict[str, ArmResult]) -> TableBlock:
         failed = [f"{states.count(s):,} {s}" for s in ("diverged", "pruned") if s in states]
         first, *rest = (
             f"{symbol(key)} from {number(axis.low)} to {number(axis.high)}"
+            + " (extended)" * (key in arm.extended)
             for key, axis in searched(arm).items()
         )
         shares = sorted(arm.importance.items(), key=lambda item: -item[1])
@@ -65,13 +67,20 @@ def _overview(comparison: Comparison, arms: dict[str, ArmResult]) -> TableBlock:
                 arm_cell(comparison, name),
                 Cell(first, ", ".join(rest)),
                 Cell(f"{len(states):,}", ", ".join(failed)),
-                number(trial(arm, arm.winner).val_loss),
+                measured(comparison.measure, trial(arm, arm.winner).error),
                 *[Cell(most, ", ".join(less))] * weighed,
             ]
         )
-    head = ["Arm", "Range", "Trials", "Validation loss", *["Importance"] * weighed]
-    caption = "Importance is how much each searched value mattered to the validation loss."
-    return TableBlock(head, rows, caption if weighed else "", words=2)
+    judged = _validation(comparison).label
+    head = ["Arm", "Range", "Trials", capital(judged), *["Importance"] * weighed]
+    caption = [f"Importance is how much each searched value mattered to the {judged}."] * weighed
+    if any(arm.extended for arm in arms.values()):
+        caption.append("A default range is extended while the winner lies at its edge.")
+    return TableBlock(head, rows, " ".join(caption), words=2)
+
+
+def _validation(comparison: Comparison) -> Scale:
+    return Scale(f"validation {comparison.measure.label}", log=not comparison.measure.is_share)
 
 
 def _trials(comparison: Comparison, name: str) -> Chart:
@@ -112,34 +121,59 @@ def _trials(comparison: Comparison, name: str) -> Chart:
         Panel("Weight norm ‖w‖", x, Scale(log=True), [norms, winner]),
     ]
     if other is None:
-        return Chart(f"trials_{name}", caption, panels, columns=3, height=1.7)
+        if (measure := comparison.measure).metric:
+            errors, y = series(lambda t: measure.shown(t.error), HELD_OUT), _validation(comparison)
+            panels.insert(0, Panel(capital(y.label), x, Scale(log=y.log), [errors, winner]))
+        return Chart(f"trials_{name}", caption, panels, 2 if measure.metric else 3, height=1.7)
     caption += " Colours go by rank, so that the best trials can be told apart."
-    return Chart(f"trials_{name}", caption, [_landscape(arm, key, other), *panels])
+    return Chart(f"trials_{name}", caption, [_landscape(comparison, arm, key, other), *panels])
 
 
-def _landscape(arm: ArmResult, across: str, up: str) -> Panel:
+def _landscape(comparison: Comparison, arm: ArmResult, across: str, up: str) -> Panel:
     def places(trials: Sequence[Trial]) -> tuple[list[float], list[float]]:
         return [each.setting[across] for each in trials], [each.setting[up] for each in trials]
 
-    scored = [
-        (t, t.val_loss) for t in arm.trials if t.state == "complete" and t.val_loss is not None
-    ]
-    marks: list[Mark] = [Shaded(*places([t for t, _ in scored]), [loss for _, loss in scored])]
+    done = [each for each in arm.trials if each.state == "complete"]
+    marks: list[Mark] = [Shaded(*places(done), [comparison.measure.shown(t.error) for t in done])]
     if pruned := [each for each in arm.trials if each.state == "pruned"]:
         marks.append(Dots(*places(pruned), GREY, "pruned", "hollow"))
     if diverged := [each for each in arm.trials if each.state == "diverged"]:
         marks.append(Dots(*places(diverged), ALARM, "diverged", "cross"))
     marks.append(Dots(*places([trial(arm, arm.winner)]), HELD_OUT, "winner", "star"))
     x, y = axis_scale(across, arm.space[across]), axis_scale(up, arm.space[up])
-    return Panel("Validation loss", x, y, marks)
+    return Panel(capital(_validation(comparison).label), x, y, marks)
+
+
+def _at_one_rate(comparison: Comparison) -> Iterator[Chart]:
+    """Trials differ in their rate too, so only this shows what the strength itself does."""
+    shown, control, panels = comparison.measure.shown, comparison.arms.get(CONTROL), []
+    for name, arm in comparison.arms.items():
+        key = comparison.experiment.regularizer(name).strength
+        if key is None or arm.profile is None or len(arm.profile.strengths) < 2:
+            continue
+        errors, params = list(map(shown, arm.profile.errors)), arm.score.params
+        marks: list[Mark] = [
+            Line(arm.profile.strengths, errors, colour(comparison, name), style="dotted"),
+            Rule("x", params[key], "winner"),
+        ]
+        if control:
+            error = shown(trial(control, control.winner).error)
+            marks.append(Rule("y", error, f"{label(comparison, CONTROL)}, at its best rate", INK))
+        heading = f"{title(comparison, name)}, lr = {number(params['lr'])}"
+        panels.append(
+            Panel(heading, axis_scale(key, arm.space[key]), _validation(comparison), marks)
+        )
+    if panels:
+        caption = "The effect of the strength alone: each arm at its winner's learning rate."
+        yield Chart("strength", caption, panels, height=1.5, share_y=True)
 
 
 def _progress(comparison: Comparison, arms: dict[str, ArmResult]) -> Chart:
     lines = []
     for name, arm in arms.items():
-        done = [(t.number, t.val_loss) for t in arm.trials if t.state == "complete"]
-        numbers = [at + 1 for at, loss in done if loss is not None]
-        best = list(accumulate((loss for _, loss in done if loss is not None), min))
+        done = [each for each in arm.trials if each.state == "complete"]
+        numbers = [each.number + 1 for each in done]
+        best = list(map(comparison.measure.shown, accumulate((each.error for each in done), min)))
         last = len(arm.trials)
         lines.append(
             Line(
@@ -150,8 +184,8 @@ def _progress(comparison: Comparison, arms: dict[str, ArmResult]) -> Chart:
                 style="steps",
             )
         )
-    panels = [Panel("Best so far", Scale("trials"), Scale("validation loss", log=True), lines)]
-    caption = "The search's progress. A line that still falls at its end asks for more trials."
+    panels = [Panel("Best so far", Scale("trials"), _validation(comparison), lines)]
+    caption = "The search's progress. A line that still improves at its end asks for more trials."
     if CONTROL in arms and comparison.featured != CONTROL:
         panels.append(_control(comparison))
         caption += " The control's learning rate is tuned too, so that the comparison is fair."
@@ -161,12 +195,13 @@ def _progress(comparison: Comparison, arms: dict[str, ArmResult]) -> Chart:
 def _control(comparison: Comparison) -> Panel:
     arm = comparison.arms[CONTROL]
     done = [each for each in arm.trials if each.state == "complete"]
-    rates, losses = [each.setting["lr"] for each in done], [each.val_loss for each in done]
+    shown = comparison.measure.shown
+    rates, errors = [each.setting["lr"] for each in done], [shown(each.error) for each in done]
     winner = trial(arm, arm.winner)
-    marks: list[Mark] = [Dots(rates, losses, colour(comparison, CONTROL), style="faint")]
+    marks: list[Mark] = [Dots(rates, errors, colour(comparison, CONTROL), style="faint")]
     if failed := [each.setting["lr"] for each in arm.trials if each.state == "diverged"]:
-        top = max(loss for loss in losses if loss is not None)
-        marks.append(Dots(failed, [top] * len(failed), ALARM, "diverged", "cross"))
-    marks.append(Dots([winner.setting["lr"]], [winner.val_loss], HELD_OUT, "winner", "star"))
+        worst = shown(max(each.error for each in done))
+        marks.append(Dots(failed, [worst] * len(failed), ALARM, "diverged", "cross"))
+    marks.append(Dots([winner.setting["lr"]], [shown(winner.error)], HELD_OUT, "winner", "star"))
     x = axis_scale("lr", arm.space["lr"])
-    return Panel("The control's trials", x, Scale("validation loss", log=True), marks)
+    return Panel("The control's trials", x, _validation(comparison), marks)

@@ -1,16 +1,16 @@
 """The comparison repeated over the values of one setting."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from operator import attrgetter
 
-from study.records import Comparison, Estimate, Record
+from study.records import Comparison, Estimate, Record, Score
 from study.report.blocks import Block, Cell, Fold, Paragraph, TableBlock
 from study.report.figures.charts import Chart, Line, Panel, Scale, colour
 from study.report.findings import trends
 from study.report.findings.edges import side_by_side
 from study.report.findings.verdict import sentences
 from study.report.sections import curves
-from study.report.sections.cells import arm_cell, estimate_cell, verdict_cell
+from study.report.sections.cells import arm_cell, error_cell, estimate_cell, verdict_cell
 from study.report.wording import ABSENT, label, listing, number, setting, swept, title
 
 
@@ -75,7 +75,12 @@ def _chart(record: Record, varied: str) -> Chart:
         ordered = list(enumerate(comparisons))
         x = Scale(varied, names=[swept(each.value) for each in comparisons])
     panels = []
-    for text, measure in (("Test loss", attrgetter("test_loss")), ("Gap", attrgetter("gap"))):
+    judged = record.main.measure
+    measures: dict[str, Callable[[Score], Estimate]] = {
+        f"Test {judged.label}": lambda score: judged.shown_estimate(score.error),
+        "Gap": attrgetter("gap"),
+    }
+    for text, measure in measures.items():
         lines = []
         for name in dict.fromkeys(name for each in comparisons for name in each.arms):
             points: list[tuple[float, Estimate]] = [
@@ -110,16 +115,19 @@ def _more_rows(record: Record) -> Iterator[Block]:
 
 
 def _table(comparisons: Sequence[Comparison], varied: str) -> TableBlock:
+    judged = [f"Test {comparisons[0].measure.label}"] * bool(comparisons[0].measure.metric)
     rows: list[list[str | Cell]] = [
         [
             swept(each.value),
             arm_cell(each, name, arm.score.params),
+            *[error_cell(each.measure, arm.score.error)] * len(judged),
             estimate_cell(arm.score.test_loss),
             number(arm.score.median_test_loss),
             estimate_cell(arm.score.gap),
-            verdict_cell(arm.against_control) if arm.against_control else "",
+            verdict_cell(each, arm.against_control) if arm.against_control else "",
         ]
         for each in comparisons
         for name, arm in each.arms.items()
     ]
-    return TableBlock([varied, "Arm", "Test loss", "Median", "Gap", "Verdict"], rows, words=2)
+    head = [varied, "Arm", *judged, "Test loss", "Median", "Gap", "Verdict"]
+    return TableBlock(head, rows, words=2)

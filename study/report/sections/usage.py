@@ -6,34 +6,29 @@ from study.data.schemes import SCHEMES
 from study.engine.fitters import fitter_for
 from study.engine.fitters.lines import sklearn_lines
 from study.records import Comparison, Record, Trial
+from study.records.measure import Measure
 from study.regularizers import CONTROL
 from study.report.blocks import Block, Cell, Code, Fold, Paragraph, TableBlock
 from study.report.findings.edges import trial
 from study.report.sections.cells import arm_cell
-from study.report.wording import label, listing, number, setting, title
+from study.report.wording import label, listing, measured, number, setting, title
 from study.training.models import model_for
 
 
 def blocks(record: Record) -> Iterator[Block]:
     main = record.main
-    shown = dict.fromkeys((main.best, main.featured))
-    if main.best != main.featured:
-        yield Paragraph("The unregularized model did best in validation, so it comes first.")
-    for name in shown:
-        yield from _translated(main, name)
+    yield from _translated(main, main.recommended)
     yield Paragraph(" ".join(_conventions(record)), tone="small")
-    others = [name for name in main.arms if name not in (CONTROL, main.featured)]
+    others = [name for name in main.arms if name not in (CONTROL, main.recommended)]
     if others:
         inner = [block for name in others for block in _translated(main, name)]
         yield Fold("The same for the other arms", inner)
     yield from _cautious(main)
     if record.model_uri:
         yield Paragraph(
-            f"To load the logged model, which was fitted with {label(main, main.best)}:"
+            f"To load the logged model, which was fitted with {label(main, main.recommended)}:"
         )
         yield Code(_loading(record))
-    elif record.model_error:
-        yield Paragraph(f"The model could not be logged. {record.model_error}", tone="caution")
 
 
 def _loading(record: Record) -> str:
@@ -104,7 +99,7 @@ def _conventions(record: Record) -> Iterator[str]:
     if task.rescalable:
         changes = ["double λ"] * ((l1 or l2) and not algorithm.decoupled)
         changes += ["halve the learning rate"] * (
-            not algorithm.adaptive and "lr" in comparison.arms[comparison.best].space
+            not algorithm.adaptive and "lr" in comparison.arms[comparison.recommended].space
         )
         if changes:
             yield f"With nn.MSELoss, which lacks the half, {listing(changes)}."
@@ -129,23 +124,25 @@ def _conventions(record: Record) -> Iterator[str]:
 
 
 def _cautious(comparison: Comparison) -> Iterator[Block]:
+    measure = comparison.measure
     rows: list[list[str | Cell]] = []
     for name, arm in comparison.arms.items():
         if arm.cautious is None or name == CONTROL or len(arm.trials) < 2:
             continue
         best, cautious = trial(arm, arm.winner), trial(arm, arm.cautious)
-        stronger = "the same" if cautious is best else _trial_cell(cautious)
-        rows.append([arm_cell(comparison, name), _trial_cell(best), stronger])
+        stronger = "the same" if cautious is best else _trial_cell(measure, cautious)
+        rows.append([arm_cell(comparison, name), _trial_cell(measure, best), stronger])
     if rows:
         yield TableBlock(
             ["Arm", "Winner", "Strongest within one standard error"],
             rows,
             "Take the stronger setting if you prefer a simpler model at nearly the same "
-            "validation loss. Only the winner was confirmed on test data.",
+            f"validation {measure.label}. Only the winner was confirmed on test data.",
             words=3,
         )
 
 
-def _trial_cell(each: Trial) -> Cell:
-    error = "" if each.val_error is None else f" ± {number(each.val_error)}"
-    return Cell(setting(each.setting), f"validation loss {number(each.val_loss)}{error}")
+def _trial_cell(measure: Measure, each: Trial) -> Cell:
+    spread = "" if each.standard_error is None else f" ± {number(each.standard_error)}"
+    score = f"validation {measure.label} {measured(measure, each.error)}{spread}"
+    return Cell(setting(each.setting), score)

@@ -33,7 +33,8 @@ def blocks(record: Record) -> Iterator[Block]:
     yield from _selected(main)
     if any(arm.coefficients for arm in main.arms.values()):
         yield Paragraph(
-            "The file coefficients.csv has the fitted weights, in the data's own units."
+            "The file coefficients.csv has the fitted weights, in the data's own units. Those of "
+            f"the recommended model are in the rows of the arm “{main.recommended}”."
         )
 
 

@@ -8,14 +8,14 @@ from study.regularizers import CONTROL
 from study.report.blocks import Block, Cell, Fold, Paragraph, TableBlock
 from study.report.figures.charts import GREY, Chart, Dots, Mark, Panel, Rule, Scale, colour
 from study.report.findings import causes
+from study.report.findings.effects import contrast
 from study.report.findings.verdict import sentences
-from study.report.sections.cells import estimate_cell
+from study.report.sections.cells import error_cell, estimate_cell
 from study.report.wording import (
     baseline,
     capital,
-    compared,
     label,
-    listing,
+    measured,
     number,
     percent,
     setting,
@@ -55,16 +55,18 @@ def in_context(record: Record) -> Iterator[Block]:
     if text := " ".join(filter(None, (causes.stops_early(main), *_against_exact(main)))):
         yield Paragraph(text)
     yield _chart(main)
+    judged = [f"Test {main.measure.label}"] * bool(main.measure.metric)
     rows: list[list[str | Cell]] = [
         [
             Cell(capital(reference_name(main, key)), setting(score.params)),
+            *[error_cell(main.measure, score.error)] * len(judged),
             *map(estimate_cell, (score.train_loss, score.test_loss)),
             number(score.median_test_loss),
             estimate_cell(score.gap),
         ]
         for key, score in main.references.items()
     ]
-    head = ["Reference", "Training loss", "Test loss", "Median", "Gap"]
+    head = ["Reference", *judged, "Training loss", "Test loss", "Median", "Gap"]
     caption = "The references are scored on the same test data as the arms."
     design = main.design
     if (
@@ -85,54 +87,65 @@ def _against_exact(comparison: Comparison) -> Iterator[str]:
     for name, arm in comparison.arms.items():
         form = comparison.experiment.regularizer(name).exact
         if name != CONTROL and form and (exact := comparison.references.get(form.reference)):
-            difference = compared(arm.score.test_loss.mean, exact.test_loss.mean)
-            pairs.append(
-                f"{label(comparison, name)} is {difference} "
-                f"{reference_name(comparison, form.reference)}"
-            )
+            other = f"for {reference_name(comparison, form.reference)}"
+            errors = contrast(comparison.measure, arm.score.error.mean, exact.error.mean, other)
+            pairs.append(f"with {label(comparison, name)} is {errors}")
     if pairs:
-        yield f"In test loss, {listing(pairs)}."
+        yield f"The test {comparison.measure.label} {'; '.join(pairs)}."
     if pairs and not model_for(comparison.experiment).has_coefficients:
         yield "The exact references are linear models of the same features."
 
 
 def _chart(comparison: Comparison) -> Chart:
-    losses = [arm.score.test_loss for arm in comparison.arms.values()]
+    measure, shown = comparison.measure, comparison.measure.shown
+    losses = [arm.score.error for arm in comparison.arms.values()]
     rows: list[tuple[str, str, Estimate]] = [
         *(
-            (title(comparison, name), colour(comparison, name), a.score.test_loss)
+            (title(comparison, name), colour(comparison, name), a.score.error)
             for name, a in comparison.arms.items()
         ),
         *(
-            (capital(reference_name(comparison, key)), "", score.test_loss)
+            (capital(reference_name(comparison, key)), "", score.error)
             for key, score in comparison.references.items()
             # An arm that is solved exactly is its own reference.
             if key == "mean_predictor"
             or not fitter_for(comparison.experiment).converges
-            or score.test_loss not in losses
+            or score.error not in losses
         ),
     ]
     rows.sort(key=lambda row: row[2].mean)
     middle = rows[(len(rows) - 1) // 2][2].mean
-    near = [loss for _, _, loss in rows if middle <= 0 or loss.mean <= FAR * middle]
+    near = [
+        loss for _, _, loss in rows if middle <= 0 or measure.is_share or loss.mean <= FAR * middle
+    ]
     end = max(loss.high or loss.mean for loss in near)
     end += 0.1 * (end - near[0].mean)
     marks: list[Mark] = [
-        Dots([e.mean], [at], own or GREY, "", "dot" if own else "hollow", ([e.low], [e.high]))
+        Dots(
+            [shown(e.mean)],
+            [at],
+            own or GREY,
+            style="dot" if own else "hollow",
+            spread=([shown(e.low)], [shown(e.high)]),
+        )
         if at < len(near)
-        else Dots([end], [at], own or GREY, style="arrow")
+        else Dots([shown(end)], [at], own or GREY, style="arrow")
         for at, (_, own, e) in enumerate(rows)
     ]
     intervals = "" if comparison.overall.low is None else " and its 95% interval"
-    caption = f"Test loss{intervals}, best first. References are grey and hollow."
+    caption = f"Test {measure.label}{intervals}, best first. References are grey and hollow."
     if len(near) < len(rows):
-        caption += " An arrow marks a loss off the scale."
-    if (naive := comparison.references.get("mean_predictor")) and naive.test_loss in near:
-        marks.append(Rule("x", naive.test_loss.mean))
+        caption += " An arrow marks a value off the scale."
+    if (naive := comparison.references.get("mean_predictor")) and naive.error in near:
+        marks.append(Rule("x", shown(naive.error.mean)))
         caption += f" The dotted line marks {baseline(comparison)}."
-    width = max(len(number(loss.mean)) for _, _, loss in rows) + 1
-    names = [f"{name} {number(loss.mean):{DIGIT_SPACE}>{width}}" for name, _, loss in rows]
-    panel = Panel("", Scale("test loss", log=True), Scale(names=names), marks)
+    width = max(len(measured(measure, loss.mean)) for _, _, loss in rows) + 1
+    names = [
+        f"{name} {measured(measure, loss.mean):{DIGIT_SPACE}>{width}}" for name, _, loss in rows
+    ]
+    panel = Panel(
+        "", Scale(f"test {measure.label}", log=not measure.is_share), Scale(names=names), marks
+    )
     return Chart("comparison", caption, [panel], height=0.23 * len(rows) + 0.1)
 
 
