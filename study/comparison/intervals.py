@@ -14,8 +14,8 @@ from study.records import Estimate
 LEVEL = 0.95
 # For a difference between two arms in nested folds. Both values were set by simulation, and
 # `python -m tests.coverage` measures what they give.
-SHARED_TRAINING = 1.25  # each row trains the models that score the others
-TABLE_TO_TABLE = 20  # on n rows, a change varies between tables by √(this/n) of its own size
+SHARED_TRAINING = 1.2  # each row trains the models that score the others
+TABLE_TO_TABLE = 30  # on n rows, a change varies between tables by √(this/n) of its own size
 _FEW = 30  # fewer values than this say too little about their own shape
 _FEW_TO_CLIP = 10
 _MOST = 500

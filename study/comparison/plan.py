@@ -127,7 +127,8 @@ def plan(experiment: ResolvedExperiment, resources: Resources) -> Plan:
         with threadpool_limits(1):
             shape = geometry(rows) if resources.source.is_flat and rows.task.baseline else None
         arms = {name: _arm(experiment, name, rows, shape, weights) for name in experiment.arms}
-        return arms, _references(experiment, rows, shape, arms) if rows.task.baseline else {}
+        has_constant = rows.task.baseline or weights.gives_scores
+        return arms, _references(experiment, rows, shape, arms) if has_constant else {}
 
     nested = SCHEMES[design.scheme].repeats_search
     in_folds = [
@@ -163,7 +164,9 @@ def _references(
 ) -> dict[str, Arm]:
     """The constant prediction, and the exact linear solutions that are worth showing."""
     exact = experiment  # if it is exact already, the arms' decompositions serve the references
-    if not fitter_for(experiment).converges:
+    if experiment.model.loss:  # its constant has to be an output of the user's own module
+        exact = changed(experiment, training=changed(experiment.training, optimizer="exact"))
+    elif not fitter_for(experiment).converges:
         exact = changed(
             experiment,
             model=ModelSettings(),

@@ -72,9 +72,8 @@ def _trial(stored: Trial, new: Trial, exact: bool) -> Iterator[str]:
     }
     for key, room in rooms.items():
         was, now = getattr(stored, key), getattr(new, key)
-        if was is not None:
-            if abs(now - was) > (0 if exact else room):
-                yield f"{key} was {was!r} and is {now!r}"
+        if was is not None and abs(now - was) > (0 if exact else room):
+            yield f"{key} was {was!r} and is {now!r}"
 
 
 def _score(stored: Score, new: Score, exact: bool) -> Iterator[str]:

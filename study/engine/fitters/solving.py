@@ -21,6 +21,11 @@ _SCORED_AT_ONCE = 2**20  # outputs
 def solve_all(resources: Resources, requests: Sequence[Request]) -> list[Outcome]:
     """The requests have the same replicates, and share each one's decompositions."""
     experiment, by_replicate = requests[0].experiment, []
+    if experiment.model.loss:  # then only the constant prediction is solved, and by torch
+        from study.engine.fitters.constant import fit_constant
+
+        replicates = [resources.replicate(experiment, draw) for draw in requests[0].draws]
+        return [joined([fit_constant(resources, e, r) for r in replicates], 1) for e in requests]
     with repeatable_numpy(experiment.training):
         for draw in requests[0].draws:
             rows = resources.replicate(experiment, draw)
