@@ -235,7 +235,7 @@ def resume(run_id: str | None = None, **keywords: Unpack[Keywords]) -> Result:
 def reproduce(run_id: str, **keywords: Unpack[Keywords]) -> Reproduction:
     """Runs a stored study again, as a new one, and compares the two."""
     from study.run.provenance import differences, provenance
-    from study.run.reproduce import Reproduction, mismatches
+    from study.run.reproduce import Reproduction, method_changes, mismatches
     from study.tracking.checkpoints import stored_settings
 
     settings, objects, options = split_keywords(keywords)
@@ -244,6 +244,7 @@ def reproduce(run_id: str, **keywords: Unpack[Keywords]) -> Reproduction:
     relocated = _relocated(stored, record.experiment, settings)
     resources = _supplied_again(record, relocated, objects)
     changes = differences(record.provenance, provenance(record.experiment, resources))
+    changes += method_changes(record)
     options = replace(options, tags={**options.tags, "reproduces": run_id})
     # Elsewhere a sampler would amplify the last digits, so the stored settings are trained again.
     replay = stored_settings(stored) if changes else None

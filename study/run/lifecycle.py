@@ -13,9 +13,11 @@ from study.engine.executors import Pool
 from study.engine.resources import Resources
 from study.errors import BadInput, StudyError
 from study.records import Manifest, Record
+from study.report.wording import capital
 from study.run.pipeline import Replay, Study
 from study.run.publish import publish
 from study.run.report_folder import ReportFolder
+from study.run.reproduce import method_changes
 from study.run.result import Result
 from study.run.terminal import Display, warn
 from study.tracking.client import STORE_ERRORS, impatient
@@ -49,6 +51,7 @@ def execute(
     else:
         run, study = earlier[0], replace(study, manifest=earlier[1])
         ReportFolder.of(options, experiment, run.store, run.id).check()
+        warn(capital("".join(f"{text}." for text in method_changes(study.manifest))))
     warn(run.store.caution(run.run.info.experiment_id))
     lease = Lease(run.client, run.id)
     try:

@@ -18,6 +18,7 @@ class Weights:
     l2_norm: float
     l1_norm: float
     unsaved: str = ""  # why the model cannot be saved
+    gives_scores: bool = False  # under an own loss: one value a row, or one for each class
 
 
 @dataclass(frozen=True)

@@ -101,7 +101,7 @@ def starting_weights(experiment: ResolvedExperiment, whole: Replicate, code: Use
             loop.train(module, code, arm, setting | {"lr": 1e-6}, History(scorer, last=1))
         forward = scorer.forward(module)
         _, unsaved = try_export(module, forward.call.arguments(forward.example))
-    return replace(sizes, unsaved=unsaved)
+    return replace(sizes, unsaved=unsaved, gives_scores=forward.gives_scores)
 
 
 def stacks(

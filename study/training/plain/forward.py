@@ -89,6 +89,13 @@ class Forward:
     def first_predicted(self) -> Predicted | None:
         return self.task.predicted(logits(self._first[0]), self._first[1])
 
+    @property
+    def gives_scores(self) -> bool:
+        """Whether the user's own loss gets one value a row, or one for each class."""
+        predicted, task = self.first_predicted, self.task
+        is_plain = isinstance(task, OwnLoss) and isinstance(self._first[0], Tensor)
+        return bool(is_plain and predicted and len(predicted.outputs) <= max(task.classes, 1))
+
     def lines(self) -> list[str]:
         """From a DataLoader's `batch` to the `loss` of `training_loss`, in torch."""
         start, (first, target) = self.call.lines(self.example), self._first

@@ -110,8 +110,9 @@ class Scorer:
         if is_sampled:
             sample = seeds.stream(self._seed, "sample").choice(rows.count, SAMPLED_ROWS, False)
             groups = [np.sort(sample)]
-        elif blocks and isinstance(self.replicate.task, OwnLoss):
-            groups = blocks[part]  # then each block has a loss, even if only batches have one
+        elif blocks and blocks[part] and isinstance(self.replicate.task, OwnLoss):
+            # Then each block has a loss, even if only batches have one.
+            groups = [block for block in blocks[part] if len(block)]
         # Equal sizes, so that no batch is left with a single row.
         return [b for g in groups for b in np.array_split(g, -(-len(g) // rows.scoring_size))]
 
