@@ -103,7 +103,7 @@ def _digits_race(seed: int, trials: int = 32) -> tuple[float, float]:
             [tuned.request([{"lambda": 1.0, "lr": 0.01}] * 4, draws("search", 1))]
         )  # imports
 
-        def keep(_, finished) -> None:
+        def keep(_, finished, is_new) -> None:
             complete = [t.val_loss for t in finished.trials if t.state == "complete"]
             ours.append((time.perf_counter() - start, min(complete, default=math.inf)))
 

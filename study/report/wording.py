@@ -14,7 +14,7 @@ ABSENT = "–"
 EFFECTS = {
     "helps": "helps",
     "negligible": "has an effect too small to matter",
-    "undecided": "is undecided",
+    "undecided": "has an undecided effect",
     "no_clear_effect": "has no clear effect",
     "hurts": "hurts",
 }

@@ -13,6 +13,7 @@ from study.search.ranges import Space
 EDGE = 0.05  # the share of a range, at each end, that counts as its edge
 INSIDE = 0.15  # a trial this far from the edge that does as well shows the axis to be flat
 AS_WELL = 0.01  # a share of `winners.error_size`
+CHANCE_ROWS = 1_000  # a share's standard error on this many rows counts as no difference
 
 
 def pressed(
@@ -29,6 +30,8 @@ def pressed(
     complete = winners.ranked(trials)
     rounding = measure.resolution * (complete[-1].error - complete[0].error)
     tolerance = max(AS_WELL * winners.error_size(complete, measure), rounding)
+    if measure.is_share:  # it moves by whole rows, so a smaller difference is chance
+        tolerance = max(tolerance, math.sqrt(abs(winner.error * (1 - winner.error)) / CHANCE_ROWS))
     is_as_if_off = control is not None and abs(winner.error - control.error) <= tolerance
     neutral = regularizer.neutral
     for key, axis in space.items():

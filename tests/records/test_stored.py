@@ -49,6 +49,22 @@ def test_a_stored_study_opens_whole_reproduces_and_extends(here, number):
     assert len(longer.arms["l1"].trials) == 8
 
 
+def test_an_unfinished_study_of_format_1_resumes_and_says_what_changed(here, capsys):
+    run_id, store = restored(here, 1), client(here)
+    stored = study.load(run_id)
+    assert "has no clear effect" in stored.verdict
+    assert stored.summary["recommended"] == stored.summary["best"]
+    assert any("0.1.0" in change for change in study.reproduce(run_id, **QUIET).changes)
+    next(here.glob(f"mlruns/*/{run_id}/artifacts/record.json")).unlink()
+    next(here.glob(f"mlruns/*/{run_id}/artifacts/rounds/000-none-*")).unlink()
+    store.set_terminated(run_id, "KILLED")
+    result = study.resume(run_id, **QUIET)
+    assert "stored by regstudy 0.1.0" in capsys.readouterr().err
+    assert result.arms["l1"].trials[:4] == stored.arms["l1"].trials
+    assert result.summary["format"] == FORMAT
+    assert store.get_run(run_id).data.tags["regstudy.format"] == str(FORMAT)
+
+
 def test_a_newer_format_is_refused(here):
     with pytest.raises(study.BadInput, match=f"format {FORMAT + 1}.*Upgrade regstudy"):
         study.load(restored(here, FORMAT, tag=FORMAT + 1))

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 
-from study.records import Record
+from study.records import FORMAT, Record
 from study.report.figures.charts import Chart, Line, Panel, Scale
 from study.report.figures.drawing import draw
 from study.report.files import write_report
@@ -76,7 +76,7 @@ def test_a_stored_record_gives_the_same_bytes_anywhere(miniature, written, tmp_p
 def test_the_summary_holds_the_confirmed_figures(miniature, written):
     record, content = miniature("weight_decay"), json.loads(written["summary.json"])
     none, l2 = content["arms"]["none"], content["arms"]["l2"]
-    assert (content["format"], content["run_id"]) == (1, record.run_id)
+    assert (content["format"], content["run_id"]) == (FORMAT, record.run_id)
     assert none["params"]["lambda"] == 0
     assert not none.keys() & {"verdict", "test_loss_change", "gap_change"}
     assert l2["test_loss"] == record.main.arms["l2"].score.test_loss.model_dump()

@@ -24,7 +24,8 @@ def default(miniature):
 
 
 def test_the_default_study_explains_the_famous_gain(default):
-    effect, mean, cause, zero = sentences(default)
+    advice, mean, effect, cause, zero = sentences(default)
+    assert advice.startswith("Use weight decay (L2), at λ = ")
     losses = [number(arm.score.test_loss.mean) for arm in default.main.arms.values()]
     assert effect.startswith("Weight decay (L2) helps")
     assert f"({losses[1]} against {losses[0]})" in effect
@@ -37,7 +38,8 @@ def test_the_default_study_explains_the_famous_gain(default):
 
 def test_too_much_decay_from_a_zero_start_hurts(miniature):
     said = verdict(miniature("noisy", **{"search.ranges.lambda": 10}))
-    assert said.startswith("Weight decay (L2) hurts")
+    assert said.startswith("Leave regularization off")
+    assert "Weight decay (L2) hurts" in said
     assert "higher than without regularization" in said
     assert "of the harm" in said
     assert "of the gain" not in said
@@ -47,7 +49,7 @@ def test_an_unclear_effect_gets_no_cause(default):
     change = default.main.arms["l2"].against_control
     change.verdict, change.adjusted = "no_clear_effect", Estimate(mean=-90, low=-200, high=20)
     said = verdict(default)
-    assert said.startswith("Weight decay (L2) has no clear effect")
+    assert "Weight decay (L2) has an undecided effect, which leans towards helping" in said
     assert "but −200 to 20 allowing for the number of arms" in said
     assert "of the gain" not in text(default)
 
@@ -66,8 +68,9 @@ def test_an_own_loss_may_be_negative_and_has_no_mean_to_beat(default):
     main.references, main.overall_against_mean = {}, None
     for arm, loss in zip(main.arms.values(), (-1, -3), strict=True):
         arm.against_mean, arm.score.risk, arm.score.test_loss.mean = None, None, loss
-    assert len(sentences(default)) == 2
-    assert "is 2 lower than without regularization (−3 against −1)" in verdict(default)
+        arm.score.quality = {}
+    main.experiment = changed(main.experiment, model=changed(main.experiment.model, loss="a.py:b"))
+    assert "is −3, against −1 without regularization" in verdict(default)
     assert "predicting the mean" not in text(default)
 
 
@@ -107,13 +110,12 @@ def test_diverged_replicates_are_counted(default):
     assert "Diverged in confirmation" in text(default)
 
 
-def test_separable_classes_lead_with_the_prior(miniature):
+def test_separable_classes_are_a_caution_under_the_prior(miniature):
     record = miniature("diabetes").model_copy(deep=True)
     assert "separable" not in text(record)
     record.main.design.classes, record.main.design.separable = 2, True
-    first, second, *_ = sentences(record)
-    assert "predicting the class prior" in first
-    assert "no unpenalized fit exists" in second
+    assert "predicting the class prior" in sentences(record)[1]
+    assert "no unpenalized fit exists" in text(record)
 
 
 def test_a_wide_table_is_described_briefly(miniature):
@@ -174,6 +176,8 @@ def sloped(record, name, key, axis, slope):
     """The flags of an arm whose trials run along `axis`, with a loss of value^slope."""
     arm = record.main.arms[name]
     arm.space, last = {key: axis}, len(arm.trials) - 1
+    for trial in record.main.arms["none"].trials:
+        trial.val_loss = 100
     for trial in arm.trials:
         value = axis.low * (axis.high / axis.low) ** (trial.number / last)
         trial.setting, trial.state = {key: value}, "complete"

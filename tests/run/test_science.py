@@ -79,10 +79,9 @@ def test_every_shipped_experiment_runs_in_miniature(miniature, name):
     assert record.experiment.question.endswith("?")
     for comparison in record.comparisons:
         best = min(arm.score.test_loss.mean for arm in comparison.arms.values())
-        assert (
-            best < 1.2 * comparison.references["mean_predictor"].test_loss.mean
-            or name == "textbook"
-        )
+        # The book's own λ = 3 is on average a little worse than predicting the mean.
+        if name != "textbook":
+            assert best < comparison.references["mean_predictor"].test_loss.mean
 
 
 def test_the_evidence_finds_the_textbooks_prior(miniature):
@@ -135,16 +134,14 @@ def test_a_regularizer_that_hurts_is_called_so():
     )
 
 
-def test_an_arm_that_does_nothing_has_no_clear_effect():
+def test_an_arm_that_does_nothing_is_negligible():
     settings = {
         "search.ranges.lambda": "1e-12,1e-11",
         "search.replicates": 4,
         "training.epochs": 10,
     }
-    assert (
-        unstored(None, settings, trials=16).main.arms["l2"].against_control.verdict
-        == "no_clear_effect"
-    )
+    change = unstored(None, settings, trials=16).main.arms["l2"].against_control
+    assert (change.verdict, change.negligible) == ("no_clear_effect", True)
 
 
 def test_diverged_confirmation_replicates_are_counted_and_kept():

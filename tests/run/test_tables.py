@@ -170,10 +170,18 @@ def test_pure_noise_does_not_beat_the_mean():
     assert main.overall_against_mean.verdict != "helps"
 
 
-def test_intervals_cover_the_true_risk_at_70_rows_and_1000_features():
-    """A short form of `python -m tests.coverage`. At a true 95%, 17 of 20 fails one time in 60."""
-    covered = coverage.simulate(20)
-    assert min(covered.values()) >= 17 / 20, covered
+def test_intervals_cover_the_true_change():
+    """A short form of `python -m tests.coverage`, against the closed form for least squares.
+
+    At a true 95%, fewer than 9 of 12 are covered one time in 450.
+    """
+    case = coverage.CASES["D"]
+    rows, features = coverage.FOLD_SHARE * case.rows, len(case.weights)
+    least_squares, mean = 1 + features / (rows - features - 2), 1 + np.square(case.weights).sum()
+    truth = (least_squares - mean) * (1 + 1 / rows) / 2
+    intervals = [case.change(seed).estimate for seed in range(12)]
+    assert sum(each.low <= truth <= each.high for each in intervals) >= 9
+    assert np.median([each.high - each.low for each in intervals]) < mean / 4
 
 
 @needs_public_data
@@ -240,6 +248,10 @@ class TestPublicData:
         squares = ((table.Salary - fitted[0].weight - x @ weights) ** 2).sum()
         found = squares if arm == "l0" else np.linalg.norm(x.std(ddof=0) * weights)
         assert found == pytest.approx(published, rel=5e-8)
+
+    def test_hitters_beats_the_mean(self):
+        main = unstored(data=SHARED / "Hitters.csv", target="Salary", trials=16).main
+        assert main.overall_against_mean.verdict == "helps"
 
     def test_longley_to_ten_digits(self):
         certified = [-3482258.63459582, 15.0618722713733, -0.0358191792925910, -2.02022980381683]

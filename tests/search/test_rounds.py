@@ -6,12 +6,14 @@ import pytest
 from study.comparison.plan import plan
 from study.errors import BadInput
 from study.records import Trial
+from study.records.measure import Measure
 from study.regularizers import REGULARIZERS
 from study.regularizers.base import Axis
 from study.search import designs, optuna_study, rounds, winners
 from study.search.rounds import Search
 from tests.studies import prepared
 
+LOSS = Measure()
 QUICK = {"search.replicates": 2, "training.epochs": 20}
 SPACE = {"lambda": Axis(1e-3, 1e2), "lr": Axis(1e-4, 1e-2)}
 
@@ -20,7 +22,7 @@ def searched(settings, arms=("l2",), kept=None):
     experiment, resources, engine = prepared(None, QUICK | settings)
     searches = [Search(plan(experiment, resources).arms[arm]) for arm in arms]
     kept = [] if kept is None else kept
-    rounds.run(engine, searches, lambda _, finished: kept.append(finished))
+    rounds.run(engine, searches, lambda _, finished, is_new: kept.append(finished))
     return searches
 
 
@@ -86,7 +88,7 @@ def test_when_all_diverge_the_error_says_what_to_change():
     with pytest.raises(
         BadInput, match=r"All 16 trials of the arm 'l2' diverged.*search\.ranges\.lr="
     ):
-        winners.winner(search.arm.space, search.trials)
+        winners.winner(search.space, search.trials, LOSS)
 
 
 def test_near_ties_are_broken_away_from_instability():
@@ -96,9 +98,9 @@ def test_near_ties_are_broken_away_from_instability():
         trial(2, 1.0001, 0.003),
         trial(3, None, 0.008),
     ]
-    assert winners.winner(SPACE, trials).number == 2
-    assert winners.winner(SPACE, [*trials, trial(4, 0.99, 0.0079)]).number == 2
-    assert winners.winner(SPACE, [*trials, trial(4, 0.9, 0.0079)]).number == 4
+    assert winners.winner(SPACE, trials, LOSS).number == 2
+    assert winners.winner(SPACE, [*trials, trial(4, 0.99, 0.0079)], LOSS).number == 2
+    assert winners.winner(SPACE, [*trials, trial(4, 0.9, 0.0079)], LOSS).number == 4
 
 
 def test_the_cautious_trial_is_the_strongest_within_one_standard_error():
@@ -125,7 +127,7 @@ def test_pruning_stops_hopeless_trials_and_looks_only_at_its_own_arm():
     assert all(t.state != "pruned" for t in together.trials[:16] + control.trials[:16])
     pruned = [t.number for t in together.trials if t.state == "pruned"]
     assert len(pruned) >= 4
-    assert winners.winner(SPACE, together.trials) == winners.winner(SPACE, unpruned.trials)
+    assert together.winner == unpruned.winner
     curve = kept[-1].curves[pruned[0] - 16, :, 1]
     assert np.isfinite(curve[0]) and np.isnan(curve[-1])
 

@@ -49,7 +49,7 @@ def test_a_tables_model_takes_raw_rows_and_holds_none_of_them(here, houses):
     weights = (
         pd.read_csv(result.folder / "coefficients.csv")
         .set_index("arm")
-        .loc[result.record.main.best]
+        .loc[result.record.main.recommended]
     )
     own = dict(zip(weights.feature, weights.weight, strict=True))
     town = np.array([own[f"<b>$town$|={name}"] for name in houses.iloc[:, 3]])

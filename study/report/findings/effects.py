@@ -12,6 +12,8 @@ from study.report.wording import EFFECTS, count, ends, measured, number, percent
 def contrast(measure: Measure, after: float, before: float, other: str) -> str:
     """Such as "7% lower than without it (0.93 against 1)", for two errors."""
     first, second = measured(measure, after), measured(measure, before)
+    if first == second and after != before and not measure.has_zero:
+        first, second = (f"{value:.7g}".replace("-", "−") for value in (after, before))
     if measure.is_share or not measure.has_zero:  # a ratio would mean nothing
         return f"{first}, against {second} {other}"
     size = "the same as" if after == before else f"{relative(after, before)} than"
@@ -23,7 +25,7 @@ def effect(change: Change) -> str:
     if not ends(change.estimate):
         return "cannot be judged"
     if change.answer == "undecided" and change.estimate.mean:
-        return f"{EFFECTS['undecided']}, but leans towards {leaning(change)}"
+        return f"{EFFECTS['undecided']}, which leans towards {leaning(change)}"
     return EFFECTS[change.answer]
 
 

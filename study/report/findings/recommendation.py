@@ -67,6 +67,8 @@ def against_mean(comparison: Comparison) -> str | None:
     verb = _AGAINST_MEAN[change.answer] if ends(change.estimate) else "is untested against"
     errors = comparison.overall_error.mean, reference.error.mean
     doubt = ", but that is within the uncertainty" * (verb == _AGAINST_MEAN["undecided"])
+    if measure.metric:  # the expectation has just given both figures
+        return f"{subject} {verb} {baseline(comparison)}."
     return (
         f"{subject} {verb} {baseline(comparison)}: its test {measure.label} is "
         f"{contrast(measure, *errors, 'for that guess')}{doubt}."
@@ -85,5 +87,5 @@ def reason(comparison: Comparison) -> str | None:
     if comparison.best == CONTROL:
         return f"In validation, no strength that was tried did better than {best}."
     if len(comparison.arms) > 2 or (change and change.verdict != "helps"):
-        return f"Validation ranks {best} first of the {len(comparison.arms)} arms."
+        return f"Validation ranks {best} first, which is why it is recommended."
     return None

@@ -100,7 +100,7 @@ def _effect(main: Comparison) -> str | None:
         return None
     if change.is_rounding:
         return capital(
-            f"{name} {effects.effect(change)}: the two test {measure.label} values differ by no "
+            f"{name} {effects.effect(change)}: it changes the test {measure.label} by no "
             "more than rounding error."
         )
     control = "with the module as built" if is_as_built(main) else "without regularization"
