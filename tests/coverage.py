@@ -125,12 +125,13 @@ if __name__ == "__main__":
     parser.add_argument("tables", type=int)
     parser.add_argument("cases", nargs="*", default=[*CASES, "placebo"])
     parser.add_argument("--first", type=int, default=0)
+    parser.add_argument("--truths", type=int, default=200, help="tables behind the true change")
     given = parser.parse_args()
     seeds = range(given.first, given.first + given.tables)
     for name in given.cases:
         found = (
             placebo(seeds)
             if name == "placebo"
-            else simulate(CASES[name], seeds, range(2 * given.tables))
+            else simulate(CASES[name], seeds, range(given.truths))
         )
         print(name, ", ".join(f"{key} {value:.1%}" for key, value in found.items()), flush=True)

@@ -36,14 +36,18 @@ def t_reach(values: np.ndarray, level: float, share: float) -> np.ndarray:
 
     One huge value widens both sides, although it is evidence for one of them. Clipping the high
     values can only lower the mean, so a lower end for the clipped values holds for the mean too.
-    It is used where some values lie three interquartile ranges beyond a quartile.
+    It is used where a value lies three interquartile ranges beyond a quartile, or where all have
+    one sign and differ twentyfold.
     """
     factor = _quantile(len(values), level) * np.sqrt(share)
 
     def below(values: np.ndarray) -> float:
         first, median, third = np.quantile(values, [0.25, 0.5, 0.75])
-        has_outliers = len(values) >= _FEW_TO_CLIP and values.max() > third + 3 * (third - first)
-        clipped = (values.clip(max=cap) for cap in (np.inf, *(third, median) * int(has_outliers)))
+        is_heavy = (
+            values.max() > third + 3 * (third - first) or values.max() > 20 * values.min() > 0
+        )
+        caps = (third, median, first) if is_heavy and len(values) >= _FEW_TO_CLIP else ()
+        clipped = (values, *(values.clip(max=cap) for cap in caps))
         return float(values.mean() - max(v.mean() - factor * v.std(ddof=1) for v in clipped))
 
     return np.array([below(values), below(-values)])

@@ -1,5 +1,6 @@
 """From paired errors to a verdict, and from validation errors to one recommendation."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -38,9 +39,12 @@ class Judge:
     def _interval(self, first: Sample, second: Sample, level: float) -> Estimate:
         """An error cannot fall by more than it is, so the errors' own intervals bound it."""
         result = (first - second).estimate(level)
-        most_rise, most_fall = first.estimate(level).high, second.estimate(level).high
-        if self.measure.has_zero and most_rise and most_fall and result.low and result.high:
-            result.low, result.high = max(result.low, -most_fall), min(result.high, most_rise)
+        if not self.measure.has_zero or result.low is None or result.high is None:
+            return result
+        if -result.low > second.values.mean():
+            result.low = max(result.low, -(second.estimate(level).high or math.inf))
+        if result.high > first.values.mean():
+            result.high = min(result.high, first.estimate(level).high or math.inf)
         return result
 
     def change(self, first: Sample, second: Sample, comparisons: int = 1) -> Change:
@@ -52,7 +56,7 @@ class Judge:
         adjusted = self._interval(first, second, level)
         is_one_split = bool(difference.rows) or len(difference.values) < 2
         result = Change(
-            estimate=self._interval(first, second, LEVEL),
+            estimate=self._interval(first, second, LEVEL) if comparisons > 1 else adjusted,
             adjusted=adjusted,
             median=float(np.median(difference.values)),
             win_rate=None if is_one_split else float((difference.values < 0).mean()),
@@ -61,12 +65,16 @@ class Judge:
         )
         if adjusted.low is None or adjusted.high is None:
             return result
-        furthest = max(-adjusted.low, adjusted.high)
-        if furthest <= margin:
-            result.negligible, result.is_rounding = True, margin <= self.rounding(error)
-        elif adjusted.high < -margin or adjusted.low > margin:
+        if adjusted.high < -margin or adjusted.low > margin:
             result.verdict = "helps" if adjusted.mean < 0 else "hurts"
-        else:
+            return result
+        if abs(adjusted.mean) <= margin:
+            # To be within the margin is two one-sided claims, of which at most one can be false.
+            level = 2 * level - 1
+            below, above = difference.reach(level)
+            result.negligible = bool(max(below - adjusted.mean, adjusted.mean + above) <= margin)
+            result.is_rounding = result.negligible and margin <= self.rounding(error)
+        if not result.negligible:
             result.shortfall = _shortfall(difference, level, margin)
         return result
 

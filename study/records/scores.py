@@ -101,7 +101,7 @@ class Change(BaseModel):
     win_rate: float | None
     verdict: Verdict
     margin: float | None = None  # the smallest change that matters; format 1 did not store it
-    negligible: bool = False  # the adjusted interval lies within the margin
+    negligible: bool = False  # two one-sided tests put the change within the margin
     is_rounding: bool = False  # the change is no larger than rounding error
     shortfall: Shortfall | None = None
 

@@ -32,7 +32,7 @@ START_TRIALS = 8  # at least this many are quasi-random before a sampler takes o
 EXACT_ROUNDS_AT_ONCE = 16
 PRUNING_HISTORY = 64
 MOST_EXTENSIONS = 6
-RATE_EXTENSION, STRENGTH_EXTENSION = 10, 100  # the factors by which a range's end moves
+TRAINED_EXTENSION, EXACT_EXTENSION = 10, 100  # the factors by which a range's end moves
 
 
 @dataclass(eq=False)
@@ -150,17 +150,18 @@ class Search:
 
     def _proposed(self, count: int, taken: Sequence[Setting]) -> list[Setting]:
         """Up to `count` settings. Those that are `taken` join the round anyway."""
-        done = len(self.trials)
-        if not count:
-            return []
-        if self._unexplored:
+        done, beyond = len(self.trials), []
+        if self._unexplored:  # a trained winner may be there by chance, so it gets half a round
+            share = count if self.arm.fitter.converges else -(-count // 2)
             laid_out = designs.quasi_random(self._unexplored, self._size, self._seed(done))
-        elif self._adaptive and done >= self._whole_rounds(START_TRIALS):
+            beyond = self._untried((s for s in laid_out if s not in taken), share)
+        count, taken = count - len(beyond), [*taken, *beyond]
+        if count and self._adaptive and done >= self._whole_rounds(START_TRIALS):
             seed = self._seed(done)
-            return optuna_study.propose(self.space, self._sampler, self.trials, count, seed)
-        else:
-            laid_out = self._laid_out
-        return self._untried((setting for setting in laid_out if setting not in taken), count)
+            return beyond + optuna_study.propose(
+                self.space, self._sampler, self.trials, count, seed
+            )
+        return beyond + self._untried((s for s in self._laid_out if s not in taken), count)
 
     def _next_rounds(self, anchored: Sequence[Setting]) -> list[list[Setting]]:
         """One round; for exact solutions the next few, which share their decompositions."""
@@ -225,12 +226,12 @@ class Search:
         arm = self.arm
         if not winners.ranked(self.trials):
             return
+        factor = EXACT_EXTENSION if arm.fitter.converges else TRAINED_EXTENSION
         winner, control = self.winner, self._leading(self._rounds_done).get(CONTROL)
         for key, upper in edges.pressed(
             arm.regularizer, self.space, self.trials, winner, arm.measure, control
         ):
             axis = self.space[key]
-            factor = RATE_EXTENSION if key == "lr" else STRENGTH_EXTENSION
             if key in arm.limits and (wider := edges.widened(axis, arm.limits[key], upper, factor)):
                 added = replace(wider, low=axis.high) if upper else replace(wider, high=axis.low)
                 nearby = designs.around(self.space, winner.setting, len(self.trials))

@@ -84,8 +84,9 @@ def test_the_verdict_allows_for_the_number_of_arms(count, overlap):
 
 def paired(shift, spread, count=20):
     """A control near 1, and an arm whose change has exactly this mean and standard deviation."""
-    noise = stats.zscore(np.linspace(0, 1, count), ddof=1)
-    control = 1 + 0.1 * noise[np.random.default_rng(0).permutation(count)]
+    rng = np.random.default_rng(0)
+    noise = rng.permutation(stats.zscore(np.linspace(0, 1, count), ddof=1))
+    control = 1 + 0.1 * rng.permutation(noise)
     return Sample(control + shift + spread * noise), Sample(control)
 
 

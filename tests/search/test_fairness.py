@@ -21,7 +21,7 @@ def table(weights, noise, rows=100):
 
 
 def test_a_default_range_extends_until_the_lasso_matches_least_squares():
-    given = {"data": table([1000, 1, 1, 1], noise=1), "arms": "l1"}
+    given = {"data": table([1000, 1, 1, 1], noise=1, rows=1000), "arms": "l1"}
     experiment, resources, _ = prepared(None, FEW, **given)
     folds = [resources.replicate(experiment, draw) for draw in draws("confirm", 5)]
     errors = [LinearRegression().fit(f.x, f.y).predict(f.x_held) - f.y_held for f in folds]

@@ -94,6 +94,6 @@ def margin_rule(comparison: Comparison, change: Change) -> str:
         f"The margin, the smallest change that matters, is "
         f"{percent(comparison.experiment.confirm.margin)} of {base}{floor} (confirm.margin): here "
         f"about {number(change.margin)}. An arm helps or hurts if its whole interval lies beyond "
-        "the margin. Its effect is too small to matter if the interval lies within the margin, "
-        "and otherwise it is undecided."
+        "the margin. Its effect is too small to matter if its 90% interval lies within the "
+        "margin, and otherwise it is undecided."
     )
