@@ -60,8 +60,7 @@ class Result:
         return self.folder / "report.html"
 
     def __repr__(self) -> str:
-        said = [self.verdict, *(f"Caution: {caution}" for caution in self.cautions)]
-        return "\n".join([*said, f"Report: {self.report}"])
+        return f"{self.verdict}\nReport: {self.report}"
 
     def _repr_html_(self) -> str:
         """The report, in a frame that keeps its styles out of the notebook's."""

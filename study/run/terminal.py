@@ -53,6 +53,8 @@ class Display:
                 self.note(f"  {role}: {', '.join(names[:_NAMES_SHOWN])}{more}")
         for text in read.notes:
             self.note(f"  {text}")
+        for text in read.cautions:
+            self.note(f"  Caution: {text}")
 
     @contextmanager
     def progress(self, total: int) -> Iterator[Callable[[int], None]]:
@@ -93,6 +95,5 @@ def show(result: Result, ui_command: str) -> None:
     if not console.is_terminal:
         console.width = 200
     console.print(table, soft_wrap=False)
-    for text in (result.verdict, *(f"Caution: {each}" for each in result.cautions)):
-        console.print(text, soft_wrap=not console.is_terminal)
+    console.print(result.verdict, soft_wrap=not console.is_terminal)
     console.print(f"\nRun:    {result.run_id}\nReport: {result.report}\nBrowse: {ui_command}")

@@ -77,7 +77,11 @@ def against_mean(comparison: Comparison) -> str | None:
 
 def reason(comparison: Comparison) -> str | None:
     """Why validation chose this arm, unless its verdict says it all."""
-    best, recommended = (label(comparison, a) for a in (comparison.best, comparison.recommended))
+    plain = label(comparison, CONTROL) if is_as_built(comparison) else "the unregularized model"
+    best, recommended = (
+        plain if arm == CONTROL else label(comparison, arm)
+        for arm in (comparison.best, comparison.recommended)
+    )
     change = comparison.arms[comparison.recommended].against_control
     if comparison.best != comparison.recommended:
         return (

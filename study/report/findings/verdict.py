@@ -7,6 +7,7 @@ from study.records import Comparison, Record
 from study.records.measure import Measure
 from study.regularizers import CONTROL
 from study.report.findings import causes, effects, recommendation, trends
+from study.report.findings.cautions import cautions
 from study.report.findings.edges import searched
 from study.report.wording import (
     capital,
@@ -25,7 +26,8 @@ MOST_FURTHER = 2
 
 
 def verdict(record: Record) -> str:
-    return " ".join(sentences(record))
+    """The whole answer, as the terminal and the run's description give it."""
+    return " ".join([*sentences(record), *(f"Caution: {each}" for each in cautions(record))])
 
 
 def sentences(record: Record) -> list[str]:
