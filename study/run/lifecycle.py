@@ -13,10 +13,12 @@ from study.engine.executors import Pool
 from study.engine.resources import Resources
 from study.errors import BadInput, StudyError
 from study.records import Manifest, Record
+from study.report.wording import capital
 from study.run.mended import check_same_training
 from study.run.pipeline import Replay, Study
 from study.run.publish import publish
 from study.run.report_folder import ReportFolder
+from study.run.reproduce import method_changes
 from study.run.result import Result
 from study.run.terminal import Display, warn
 from study.tracking.client import STORE_ERRORS, impatient
@@ -54,6 +56,7 @@ def execute(
             manifest.provenance.model_digest = resources.code.digest
         study = replace(study, manifest=manifest)
         ReportFolder.of(options, experiment, run.store, run.id).check()
+        warn(capital("".join(f"{text}." for text in method_changes(study.manifest))))
     warn(run.store.caution(run.run.info.experiment_id))
     lease = Lease(run.client, run.id)
     try:

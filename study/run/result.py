@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from study.records import ArmResult, Record, Trial
+from study.report.findings.cautions import cautions
 from study.report.findings.verdict import verdict
 from study.report.summary import summary
 
@@ -44,6 +45,10 @@ class Result:
     @property
     def verdict(self) -> str:
         return verdict(self.record)
+
+    @property
+    def cautions(self) -> list[str]:
+        return [str(caution) for caution in cautions(self.record)]
 
     @property
     def summary(self) -> dict[str, Any]:

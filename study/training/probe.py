@@ -106,7 +106,12 @@ def starting_weights(experiment: ResolvedExperiment, whole: Replicate, code: Use
             setting = {name: min(value, 1e9) or 1e-9 for name, value in arm.neutral.items()}
             loop.train(module, code, arm, setting | {"lr": 1e-6}, History(scorer, last=1))
         _, unsaved = try_export(module, forward.call.arguments(forward.example))
-    return replace(sizes, unsaved=unsaved, input_spread=forward.inputs.spread)
+    return replace(
+        sizes,
+        unsaved=unsaved,
+        gives_scores=forward.gives_scores,
+        input_spread=forward.inputs.spread,
+    )
 
 
 def input_spread(experiment: ResolvedExperiment, replicate: Replicate) -> float:

@@ -49,7 +49,7 @@ def test_a_tables_model_takes_raw_rows_and_holds_none_of_them(here, houses):
     weights = (
         pd.read_csv(result.folder / "coefficients.csv")
         .set_index("arm")
-        .loc[result.record.main.best]
+        .loc[result.record.main.recommended]
     )
     own = dict(zip(weights.feature, weights.weight, strict=True))
     town = np.array([own[f"<b>$town$|={name}"] for name in houses.iloc[:, 3]])
@@ -115,7 +115,8 @@ def test_an_mlp_answers_in_the_targets_units(houses):
     )
     error = loaded(result).predict(houses) - houses.price
     assert error.std() < 0.1 * houses.price.std()
-    assert result.arms["l2"].score.train_loss.mean == pytest.approx((error**2).mean() / 2, rel=2)
+    # The folds' models are not the logged one, but wrong units would be off by the variance.
+    assert 1 / 3 < result.arms["l2"].score.train_loss.mean / ((error**2).mean() / 2) < 3
 
 
 def test_the_synthetic_model_has_learned_something():

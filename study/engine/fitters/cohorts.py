@@ -72,8 +72,8 @@ class _Layers:
             self._norms[epoch] = {name: norm.T.tolist() for name, norm in norms.items()}
 
     def add_to(self, fitted: np.ndarray, last: np.ndarray) -> None:
-        for trial, at in np.ndindex(fitted.shape) if self._norms else ():
-            fitted[trial, at].layer_norms = {
+        for (trial, at), fit in np.ndenumerate(fitted) if self._norms else ():
+            fit.layer_norms = {
                 epoch: {name: norm[trial][at] for name, norm in norms.items()}
                 for epoch, norms in self._norms.items()
                 if epoch <= last[trial]
@@ -103,10 +103,11 @@ def _fitted(resources: Resources, request: Request, cohort: Cohort) -> np.ndarra
     )
     fitted = details(resources, request, cohort.members.replicates, predictions)
     is_explained = request.wanted == "scores" and matrices is None
-    for trial, at in np.ndindex(fitted.shape) if is_explained else ():
+    for (trial, at), fit in np.ndenumerate(fitted) if is_explained else ():
         own, outputs = cohort.members.replicates[at], held_out()[at, trial]
-        kept = kept_outputs(request.experiment, own, outputs.shape, [(outputs, own.y_held)])
-        fitted[trial, at].held_outputs = kept
+        fit.held_outputs = kept_outputs(
+            request.experiment, own, outputs.shape, [(outputs, own.y_held)]
+        )
     if request.draws[0].purpose == "final" and matrices is None:
         fitted[0, 0].module = exported(model.module(), (cohort.held_rows.x[0],))
     return fitted
