@@ -4,7 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from study.comparison.confirm import Choice, Confirmed, confirm
+from study.comparison.decay import measure_decay
 from study.comparison.explanations import Explaining, coefficients
+from study.comparison.gains import measure_gain
 from study.comparison.plan import Plan
 from study.comparison.profiles import start_profiles
 from study.comparison.standings import Standings, by_accuracy
@@ -89,6 +91,10 @@ def compare(
         overall_errors=standings.overall_errors,
         zero_start_change=judge.change(from_zero[1], from_zero[0]) if from_zero[1:] else None,
     )
+    if not linear:
+        ranked = sorted(plan.arms, key=lambda name: searches[name][0].winner.error)
+        comparison.gain = measure_gain(engine, plan, choices, results, standings.featured)
+        comparison.decay = measure_decay(plan, results, [standings.featured, *ranked])
     return comparison, fits[recommended]
 
 

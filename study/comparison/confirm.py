@@ -44,7 +44,11 @@ class Confirmed:
     gap: Sample
     errors: dict[str, Sample]  # on the test rows, by each metric that trials are scored by
     error: Sample  # what the verdict goes by
-    fits: list[Fitted]
+    outcome: Outcome
+
+    @property
+    def fits(self) -> list[Fitted]:
+        return list(self.outcome.fitted[0])
 
 
 def confirm(engine: Engine, plan: Plan, choices: Mapping[str, Choice]) -> dict[str, Confirmed]:
@@ -125,7 +129,7 @@ def _confirmed(plan: Plan, choice: Choice, outcome: Outcome) -> Confirmed:
         metric_error=errors[judged.name].size() if judged else None,
     )
     error = errors[judged.name] if judged else test
-    return Confirmed(score, test, test - train, errors, error, fits)
+    return Confirmed(score, test, test - train, errors, error, outcome)
 
 
 def _means(rows: Sequence[Mapping[str, float]]) -> dict[str, float]:

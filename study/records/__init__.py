@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field, model_validator
 from study.config.experiment import SchemeName
 from study.config.resolved import ResolvedExperiment
 from study.records.description import Description
+from study.records.gains import Decay, Gain
 from study.records.lines import BatchLines
 from study.records.measure import Measure, measure_for
 from study.records.scores import Change as Change
@@ -172,6 +173,8 @@ class Comparison(BaseModel):
     overall_against_mean: Change | None
     overall_errors: dict[str, Estimate] = {}  # the same by each metric that trials are scored by
     zero_start_change: Change | None = None  # zero_init_regularized minus zero_init
+    gain: Gain | None = None  # of a network, if the `featured` arm's test error is the lower one
+    decay: Decay | None = None  # in a network, if an arm has weight decay
 
     @model_validator(mode="before")
     @classmethod

@@ -7,6 +7,7 @@ from study.report.sections import (
     curves,
     data,
     method,
+    network,
     prior,
     search,
     setup,
@@ -19,7 +20,8 @@ from study.report.sections import (
 OUTLINE = (
     ("The answer", answer.blocks),
     ("The sweep", sweep.blocks),
-    ("Why", why.risk),
+    ("Why", why.risk),  # of a linear model
+    ("Why", network.blocks),
     ("Beside simple references", why.in_context),
     ("Training", curves.blocks),
     ("The search", search.blocks),

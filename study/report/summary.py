@@ -31,6 +31,7 @@ def summary(record: Record) -> dict[str, Any]:
         },
         "design": main.design.model_dump(),
     }
+    content |= main.model_dump(include={"gain": True, "decay": {"arm", "memory"}})
     if vary := record.experiment.vary:
         content["sweep"] = {"setting": vary.setting, "value": main.value}
     return {key: _finite(value) for key, value in content.items()}

@@ -6,7 +6,7 @@ from study.data.schemes import SCHEMES
 from study.records import Comparison, Record
 from study.records.measure import Measure
 from study.regularizers import CONTROL
-from study.report.findings import causes, effects, recommendation, trends
+from study.report.findings import causes, effects, gains, milestones, recommendation, trends
 from study.report.findings.cautions import cautions
 from study.report.findings.edges import searched
 from study.report.wording import (
@@ -45,6 +45,8 @@ def sentences(record: Record) -> list[str]:
         trends.more_rows(record),
         trends.peak(record),
         trends.tally(record),
+        milestones.sentences(main, [CONTROL, main.featured]),
+        gains.causes(main),
         _ranking(main),
         causes.stops_early(main),
         causes.main_cause(main),
