@@ -36,6 +36,14 @@ MINIATURE = {
     "network": SMALL | {"search.replicates": 2, "confirm.replicates": 10, "training.epochs": 30},
     "diabetes": {"search.trials": 16, "confirm.replicates": 10},
     "digits": {"search.trials": 4, "confirm.replicates": 2, "training.epochs": 2},
+    "grokking": {"search.trials": 1, "confirm.replicates": 1, "training.epochs": 5},
+    "cocktail": {
+        "search.trials": 2,
+        "search.ranges.lr": 0.01,
+        "confirm.replicates": 2,
+        "training.epochs": 2,
+        "model.widths": "16",
+    },
 }
 
 

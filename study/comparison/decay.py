@@ -60,6 +60,7 @@ def measure_decay(
     rate = results[name].score.params["lr"]
     return Decay(
         arm=name,
+        strength=strengths[name],
         memory=memory(plan.experiment.training, rate, strengths[name], plan.design.steps),
         control_epochs=control_epochs,
         arm_epochs=arm_epochs,

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from study.records.gains import WIDEST_TEMPERATURE
 from study.tasks.classification import Classification
 from study.tasks.metrics import Metric
 from study.tasks.regression import Regression
 from study.training.held_outputs import HeldOutputs
-
-_WIDEST_TEMPERATURE = 1e4
 
 
 def loss(held: HeldOutputs, has_classes: bool, temperature: float = 1.0) -> float:
@@ -39,7 +38,7 @@ def temperature(validation: Sequence[HeldOutputs]) -> float:
         scale = np.exp(-log_temperature)
         return float(np.log(np.exp(scale * logits).sum(0)).mean() + scale * (top.mean() - expected))
 
-    reach = np.log(_WIDEST_TEMPERATURE)
+    reach = np.log(WIDEST_TEMPERATURE)
     return float(np.exp(minimize_scalar(smoothed_loss, bounds=(-reach, reach)).x))
 
 

@@ -33,6 +33,9 @@ def _own_arms(experiment: Experiment) -> Iterator[str]:
             yield f"{key}: a name has up to 40 letters, digits and underscores."
         if name in _TAKEN or strength_named(name).whole:
             yield f"{key}: regstudy uses that name for something else. Choose another."
+        for arm, other in experiment.single_arms.items() if not own.penalty else ():
+            if arm != name and name in other.neutral:
+                yield f"{key}: the arm '{arm}' has a strength of that name too. Choose another."
         if problem := _range_problem(own.strength(name), *own.range):
             yield f"{key}.range is [{own.range[0]:g}, {own.range[1]:g}], but {problem}."
         if own.penalty and own.neutral:

@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel
 
+WIDEST_TEMPERATURE = 1e4  # a temperature lies between this and its inverse
+
 
 class Pair(BaseModel):
     control: float
@@ -52,6 +54,7 @@ class Layer(BaseModel):
 
 class Decay(BaseModel):
     arm: str
+    strength: float  # its λ
     # After this many epochs, a change of the weights has faded to 1/e of its size. None where the
     # optimizer has no such time, or is not known.
     memory: float | None

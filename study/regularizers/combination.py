@@ -8,10 +8,9 @@ from typing import Any
 
 from study.errors import BadInput
 from study.regularizers.base import Regularizer
-from study.regularizers.lines import Lines
 
 PLUS = "+"
-_OF_SINGLE_ARMS = ("label", "exact", "equivalent", "implied", "parts")
+_OF_SINGLE_ARMS = ("label", "exact", "equivalent", "implied", "parts", "lines")
 
 
 def _summed(first: Callable[..., Any], second: Callable[..., Any]) -> Callable[..., Any]:
@@ -26,7 +25,7 @@ def _joined(name: str, first: Any, second: Any) -> Any:
     """Two parts' values of one field."""
     if isinstance(first, bool):
         return first or second
-    if isinstance(first, tuple | Lines):
+    if isinstance(first, tuple):
         return first + second
     return (_chained if name in ("project", "batch") else _summed)(first, second)
 
@@ -44,4 +43,6 @@ def combined(parts: Mapping[str, Regularizer]) -> Regularizer:
         if given := [value for part in parts.values() if (value := getattr(part, name))]:
             values[name] = reduce(lambda a, b: _joined(name, a, b), given)
     label = " plus ".join(part.label for part in parts.values())
+    if len(parts) > 2:  # that would fill a line
+        label = " + ".join(parts).replace("_", " ")
     return Regularizer(label, parts=tuple(parts), **values)

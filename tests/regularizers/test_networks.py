@@ -203,9 +203,9 @@ def test_all_at_once_a_module_trains_alike_stacked_and_alone():
     assert_allclose(together, [bench.curves(arm, each)[0] for each in settings], atol=1e-7)
 
 
-def test_sam_and_the_batch_arms_leave_the_modules_own_dropout_paired():
+def test_at_neutral_strengths_a_modules_own_dropout_and_batch_norm_are_as_in_the_control():
     def factory():
-        return nn.Sequential(nn.Linear(5, 6), nn.Dropout(0.5), nn.Linear(6, 3))
+        return nn.Sequential(*normalized()[:3], nn.Dropout(0.5), nn.Linear(6, 3))
 
     bench = Bench(data=rows(), model=factory, arms=["dropout", EVERYTHING])
     off = bench.experiment.regularizer(EVERYTHING).neutral | {"rate": 0.3} | RATE
@@ -334,6 +334,7 @@ def float_masks():
         ("input_noise", {"data": float_masks(), "model": Bag}, r"x\[1\] is a mask"),
         ("input_noise", {"data": (rows()[1][:, None] + 0.0, rows()[1]), "model": FloatIds}, "ids"),
         ("mixup", {"data": mixed_loader(), "model": lambda: Mixed(print)}, r"'mixup'.*x\['ids'\]"),
+        ("mixup", {"model": network, "regularizers": {"alpha": {"range": 1}}}, "that name too"),
         ("l2+l2_sp", {}, "both have a strength called 'lambda'"),
     ],
 )

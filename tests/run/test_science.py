@@ -80,7 +80,8 @@ def test_every_shipped_experiment_runs_in_miniature(miniature, name):
     for comparison in record.comparisons:
         best = min(arm.score.test_loss.mean for arm in comparison.arms.values())
         # The book's own λ = 3 is on average a little worse than predicting the mean.
-        if name != "textbook":
+        # Grokking comes only after a thousand steps, and has a test of its own.
+        if name not in ("textbook", "grokking"):
             assert best < comparison.references["mean_predictor"].test_loss.mean
 
 

@@ -54,7 +54,7 @@ def training_loop(
     experiment: Experiment, design: Design, regularizer: Regularizer, setting: Setting
 ) -> str:
     """The whole training of a new `model` on the batches of a `loader`."""
-    training, arm = experiment.training, regularizer.lines or Lines()
+    training, arm = experiment.training, _own_lines(experiment, regularizer, setting)
     exceptions = design.structure.exceptions if design.structure else {}
     batch = (design.structure and design.structure.lines) or _of_built_in(experiment, design)
     l1, l2 = regularizer.coefficients(setting)
@@ -106,6 +106,13 @@ def training_loop(
             *filled(arm.end),
         ]
     )
+
+
+def _own_lines(experiment: Experiment, regularizer: Regularizer, setting: Setting) -> Lines:
+    """Those of the arm's parts. A part whose strength is neutral needs none."""
+    parts = [*map(experiment.regularizer, regularizer.parts)] or [regularizer]
+    active = (part for part in parts if part.neutral.items() - setting.items())
+    return sum((part.lines for part in active if part.lines), Lines())
 
 
 def _filled(

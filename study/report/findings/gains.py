@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from study.records import Comparison, Score
-from study.records.gains import Pair
+from study.records.gains import WIDEST_TEMPERATURE, Pair
 from study.regularizers import CONTROL
 from study.report.wording import label, number, percent
 
@@ -137,14 +137,18 @@ def causes(comparison: Comparison) -> str | None:
     return " ".join([f"{amount(first).capitalize()} of the gain {first.cause}.", *further])
 
 
+def _temperature(value: float) -> str:
+    return f"{number(value)} or more" if value > 0.99 * WIDEST_TEMPERATURE else number(value)
+
+
 def calibration(comparison: Comparison) -> str | None:
     if not (own := comparison.gain and comparison.gain.calibration):
         return None
+    name, found = label(comparison, comparison.featured), own.temperature
     return (
-        f"The temperature that suits the validation rows is {number(own.temperature.control)} for "
-        f"the control and {number(own.temperature.arm)} with "
-        f"{label(comparison, comparison.featured)}. Above 1, a model is overconfident. Dividing "
-        f"the logits by it takes the control's test log loss from {number(own.before.control)} to "
-        f"{number(own.after.control)}, and the other's from {number(own.before.arm)} to "
-        f"{number(own.after.arm)}."
+        f"The temperature that suits the validation rows is {_temperature(found.control)} for the "
+        f"control, and {_temperature(found.arm)} with {name}. Above 1, a model is overconfident. "
+        "Dividing the logits by it takes the control's test log loss from "
+        f"{number(own.before.control)} to {number(own.after.control)}. With {name}, it goes from "
+        f"{number(own.before.arm)} to {number(own.after.arm)}."
     )

@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from study.engine.requests import MEAN_PREDICTOR
 from study.records import Comparison
 from study.records.scores import Curves
-from study.report.wording import label, percent
+from study.report.wording import label
 from study.tasks.metrics import ACCURACY
 
 FITTED, GENERALIZED = 0.99, 0.95  # accuracies on the training and on the test rows
-MEMORIZED_BELOW = 0.5  # the test accuracy of a model that fits its training rows by rote
+# A model has fitted by rote if its test accuracy is then within this share of the way from
+# guessing to 1.
+BY_ROTE = 0.25
 
 
 @dataclass(frozen=True)
@@ -31,11 +34,10 @@ class Progress:
     def generalized(self) -> int | None:
         return self._first(self.test, GENERALIZED)
 
-    @property
-    def memorized(self) -> bool:
-        """Whether it fitted the training rows while it got most test rows wrong."""
-        fitted = self.fitted
-        return fitted is not None and self.test[self.steps.index(fitted)] < MEMORIZED_BELOW
+    def memorized(self, guessing: float) -> bool:
+        """Whether it fitted the training rows while it did little better than a guess on others."""
+        fitted, limit = self.fitted, guessing + BY_ROTE * (1 - guessing)
+        return fitted is not None and self.test[self.steps.index(fitted)] < limit
 
 
 def unit(comparison: Comparison) -> str:
@@ -58,7 +60,9 @@ def progress(comparison: Comparison) -> dict[str, Progress]:
         return {}
     arms = comparison.arms.items()
     found = {n: own for n, arm in arms if (own := _progress(comparison, arm.score.curves))}
-    return found if any(own.memorized for own in found.values()) else {}
+    prior = comparison.references.get(MEAN_PREDICTOR)
+    guessing = 1 - prior.error.mean if prior else 0
+    return found if any(own.memorized(guessing) for own in found.values()) else {}
 
 
 def sentences(comparison: Comparison, arms: Sequence[str]) -> str | None:
@@ -66,7 +70,7 @@ def sentences(comparison: Comparison, arms: Sequence[str]) -> str | None:
     for name in filter(found.__contains__, dict.fromkeys(arms)):
         own = found[name]
         fit = f"fits the training rows at {when} {own.fitted:,}" if own.fitted else ""
-        rest = f"never generalizes: its test accuracy ends at {percent(own.test[-1])}"
+        rest = f"never generalizes: its test accuracy ends at {own.test[-1]:.4f}"
         if own.generalized:
             rest = f"generalizes at {when} {own.generalized:,}"
         told.append(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from study.records import Comparison, Record
-from study.records.gains import Decay
+from study.records.gains import Decay, Layer
 from study.regularizers import CONTROL
 from study.report.blocks import Block, Cell, Fold, Paragraph, TableBlock
 from study.report.figures.charts import (
@@ -97,6 +97,15 @@ def _parts(comparison: Comparison) -> TableBlock:
 
 def _memory(comparison: Comparison, decay: Decay) -> Iterator[Block]:
     training, name = comparison.experiment.training, label(comparison, decay.arm)
+    if training.loop:
+        steps = 1 / (comparison.arms[decay.arm].score.params["lr"] * decay.strength)
+        epochs = steps * training.epochs / comparison.design.steps
+        yield Paragraph(
+            f"If your loop hands λ to AdamW, the decay shrinks each update to 37% of its size in "
+            f"{number(steps)} steps. With batches of {count(training.batch_size, 'row')}, that is "
+            f"{number(epochs)} epochs. The run has {count(training.epochs, 'epoch')}.",
+            lead="The decay's memory.",
+        )
     if decay.memory is None:
         return
     rate = "" if training.schedule == "constant" else " at the full learning rate"
@@ -114,6 +123,11 @@ def _memory(comparison: Comparison, decay: Decay) -> Iterator[Block]:
     )
 
 
+def _name(layer: Layer) -> str:
+    """An `nn.Sequential` numbers its layers."""
+    return f"layer {layer.name}" if layer.name[:1].isdigit() else layer.name
+
+
 def _layers(comparison: Comparison, decay: Decay) -> Iterator[Block]:
     layers, arms = decay.layers, (CONTROL, decay.arm)
     if not layers:
@@ -122,7 +136,7 @@ def _layers(comparison: Comparison, decay: Decay) -> Iterator[Block]:
     places = np.linspace(0, len(layers) - 1, min(len(layers), MOST_PANELS)).round().astype(int)
     panels = [
         Panel(
-            layer.name,
+            _name(layer),
             Scale("epoch"),
             Scale("‖w‖", log=True),
             [
@@ -142,6 +156,6 @@ def _layers(comparison: Comparison, decay: Decay) -> Iterator[Block]:
     if has_curves:
         yield Chart("layer_norms", caption, panels, 2 if len(panels) in (2, 4) else 3, 1.4)
     if len(panels) < len(layers) or not has_curves:
-        rows = [[each.name, number(each.control[-1]), number(each.arm[-1])] for each in layers]
+        rows = [[_name(each), number(each.control[-1]), number(each.arm[-1])] for each in layers]
         head = ["Layer", *(title(comparison, arm) for arm in arms)]
         yield Fold("The final norm of every layer", [TableBlock(head, rows)])

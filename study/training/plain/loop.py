@@ -31,19 +31,18 @@ def train(
     experiment, seed, rows = scorer.experiment, scorer.replicate.seed, scorer.parts[TRAIN]
     training, forward = experiment.training, scorer.forward(module)
     count, stream = training.steps(rows.count), seeds.stream(seed, "dropout")
-    values, buffers = [p for p in module.parameters() if p.requires_grad], [*module.buffers()]
+    values = [p for p in module.parameters() if p.requires_grad]
+    # Sparse and expanded buffers are constants, and cannot be written to.
+    buffers = [b for b in module.buffers() if b.layout == torch.strided and b.is_contiguous()]
     columns = {
         name: torch.tensor([[value]], dtype=rows.dtype, device=training.device)
         for name, value in setting.items()
     }
     changes = arm.batch and BatchChanges(arm.batch, columns, [scorer.replicate])
     ascent = arm.ascent and Ascent(values, buffers, [stream], arm.ascent(setting))
-    average = arm.average and Average(
-        values,
-        buffers,
-        arm.average(columns, count // training.epochs).item(),
-        partial(match_batch_norm, scorer, module, module),
-    )
+    share = arm.average(columns, count // training.epochs).item() if arm.average else 1
+    match_buffers = partial(match_batch_norm, scorer, module, module)
+    average = Average(values, buffers, share, match_buffers) if share < 1 else None
     steps = Steps(module, experiment, code, arm, setting, count, ascent)
     history.begin(module)
     with dropping(module, stream, partial(arm.dropout, setting)) if arm.dropout else nullcontext():

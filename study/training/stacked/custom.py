@@ -80,8 +80,8 @@ class StackedModule(Stacked):
         x, trials = batch.inputs[0][0], torch.arange(self.trials, device=y.device)[:, None]
         return self._gradients(loss, trials, x.expand(self.trials, *x.shape[1:]))
 
-    def match_buffers(self) -> None:
-        for state in map(self.member, range(self.trials)):
+    def match_buffers(self, trials: Sequence[int]) -> None:
+        for state in map(self.member, trials):
             match_batch_norm(self.scorer, self.net, partial(self._run, state))
 
     def member(self, trial: int) -> dict[str, Tensor]:

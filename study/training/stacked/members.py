@@ -114,8 +114,8 @@ class Stacked(ABC):
     def changed_gradients(self, batch: TrainingBatch, y: Tensor) -> Sequence[Gradient]:
         """The same for a batch that the arm has changed. Its inputs are not prepared."""
 
-    def match_buffers(self) -> None:  # noqa: B027
-        """Measures the buffers anew, after the weights were replaced."""
+    def match_buffers(self, trials: Sequence[int]) -> None:  # noqa: B027
+        """Measures these trials' buffers anew, after their weights were replaced."""
 
     def outputs(self, x: Tensor) -> Tensor:
         """In evaluation mode: [replicate, trial, output, row]. Not needed beside `measure`."""

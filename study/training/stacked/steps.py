@@ -22,10 +22,12 @@ class Steps:
         self._ascent = arm.ascent and Ascent(
             values, model.buffers, model.streams, arm.ascent(columns)
         )
-        per_epoch = training.steps(len(members.replicates[0].x)) // training.epochs
-        self.average = arm.average and Average(
-            values, model.buffers, arm.average(columns, per_epoch), model.match_buffers
-        )
+        self.average: Average | None = None
+        if arm.average:
+            per_epoch = training.steps(len(members.replicates[0].x)) // training.epochs
+            shares = arm.average(columns, per_epoch)
+            match_buffers = partial(model.match_buffers, (shares < 1).nonzero()[:, 0].tolist())
+            self.average = Average(values, model.buffers, shares, match_buffers)
         # All that a member is, each [replicate, trial, ...].
         self.state = [*values, *model.buffers, *(self.average.means if self.average else ())]
 
