@@ -92,7 +92,7 @@ def test_the_evidence_finds_the_textbooks_prior(miniature):
 
 
 def test_noisy_tuned_decay_comes_within_5_percent_of_exact_ridge(miniature):
-    main = miniature("noisy").main
+    main = miniature("noisy", **{"search.trials": 48, "search.replicates": 8}).main
     control, ridge = main.arms["none"].score, main.references["exact_ridge"]
     assert main.arms["l2"].score.test_loss.mean < 1.05 * ridge.test_loss.mean
     assert main.references["least_squares"].median_test_loss > 5 * control.median_test_loss
@@ -100,7 +100,8 @@ def test_noisy_tuned_decay_comes_within_5_percent_of_exact_ridge(miniature):
 
 
 def test_sparse_l1_comes_within_10_percent_of_the_lasso_and_beats_l2_fivefold(miniature):
-    main = miniature("sparse").main
+    more = {"search.trials": 48, "search.replicates": 8, "search.arms": "l2,l1"}
+    main = miniature("sparse", **more).main
     l1, l2 = (main.arms[arm].score.test_loss.mean for arm in ("l1", "l2"))
     assert l1 < 1.1 * main.references["exact_lasso"].test_loss.mean
     assert 5 * l1 < l2

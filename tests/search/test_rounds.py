@@ -121,6 +121,7 @@ def test_the_sampler_sees_a_bounded_history(monkeypatch):
 
 def test_pruning_stops_hopeless_trials_and_looks_only_at_its_own_arm():
     settings, kept = {"search.prune": True, "search.trials": 32, "search.sampler": "qmc"}, []
+    settings |= {"search.ranges.lambda": "0.0017,170"}  # the default, but it may not extend
     control, together = searched(settings, ["none", "l2"], kept)
     (unpruned,) = searched(settings | {"search.prune": False})
     assert together.trials == searched(settings)[0].trials

@@ -42,12 +42,13 @@ def expectation(record: Record) -> str | None:
     main, measure = record.main, record.main.measure
     guess, target = main.references.get("mean_predictor"), record.description
     own = main.arms[main.recommended].score.quality
-    if measure.metric or not (own.keys() & {"rmse", ACCURACY.name}):
+    rmse = main.task.quality_from_losses(main.overall.mean, 0).get("rmse")
+    if measure.metric or (rmse is None and ACCURACY.name not in own):
         what, ours = f"a test {measure.label}", measured(measure, main.overall_error.mean)
         theirs = measured(measure, guess.error.mean) if guess else ""
-    elif "rmse" in own:
+    elif rmse is not None:
         what = f"a root mean squared error{f' in “{target.target}”' if target else ''}"
-        ours = number(main.task.quality_from_losses(main.overall.mean, 0)["rmse"])
+        ours = number(rmse)
         theirs = number(guess.quality["rmse"]) if guess else ""
     else:
         error = main.overall_errors.get(ACCURACY.name)
