@@ -44,12 +44,14 @@ class Search:
 
     def __post_init__(self) -> None:
         self.trials: list[Trial] = []
-        self.space = self.arm.space  # it grows while the winner is at its edge
+        self.space = self.arm.space  # what it has searched, which grows by extensions
+        self._next_space = self.space  # with the extension that the next round will try
         self.leaders: dict[str, Search] = {}  # whose winners it tries; see `link`
         self.peers = [self]  # those that take as many rounds as it does
         self.extensions = 0
         self._size = self.arm.experiment.search.round_size
         self._unexplored: Space | None = None  # the latest extension, until a round has tried it
+        self._may_overrun = False  # that extension is worth a round beyond the budget
         self._tried: set[tuple[float, ...]] = set()
         self._has_run_out = False  # of settings to try
         self._complete_curves: list[np.ndarray] = []
@@ -98,7 +100,7 @@ class Search:
             return designs.grid(arm.space, trials)
         if not self._adaptive:
             spare = self._size * MOST_EXTENSIONS * bool(self.trials)
-            return designs.quasi_random(self.space, self._budget + spare, self._seed())
+            return designs.quasi_random(self._next_space, self._budget + spare, self._seed())
         count = self._whole_rounds(START_TRIALS)
         if (strength := arm.regularizer.strength) is None:
             return designs.quasi_random(arm.space, count, self._seed())
@@ -119,7 +121,7 @@ class Search:
     @property
     def _rounds_wanted(self) -> int:
         after_grid = self._sampler == "grid" and self._anchors()
-        more = len(self.trials) < self._budget or self._unexplored or after_grid
+        more = len(self.trials) < self._budget or self._may_overrun or after_grid
         return self._rounds_done + bool(more)
 
     @property
@@ -144,7 +146,7 @@ class Search:
     def _anchors(self) -> list[Setting]:
         if not self.leaders or self._is_within_grid:
             return []
-        found = anchors(self.arm, self.space, self._leading(self._rounds_done + 1))
+        found = anchors(self.arm, self._next_space, self._leading(self._rounds_done + 1))
         distinct = (setting for at, setting in enumerate(found) if setting not in found[:at])
         return self._untried(distinct, min(self._size, max(2, self._size // 2)))
 
@@ -159,7 +161,7 @@ class Search:
         if count and self._adaptive and done >= self._whole_rounds(START_TRIALS):
             seed = self._seed(done)
             return beyond + optuna_study.propose(
-                self.space, self._sampler, self.trials, count, seed
+                self._next_space, self._sampler, self.trials, count, seed
             )
         return beyond + self._untried((s for s in self._laid_out if s not in taken), count)
 
@@ -214,7 +216,8 @@ class Search:
         settings = [trial.setting for trial in finished.trials]
         self.trials += finished.trials
         self._tried |= {tuple(setting.values()) for setting in settings}
-        self.space, self._unexplored = ranges.holding(self.space, settings), None
+        self.space = self._next_space = ranges.holding(self._next_space, settings)
+        self._unexplored, self._may_overrun = None, False
         if self.arm.experiment.search.prune:
             complete = [trial.state == "complete" for trial in finished.trials]
             self._complete_curves += list(finished.first_curves[complete])
@@ -235,7 +238,10 @@ class Search:
             if key in arm.limits and (wider := edges.widened(axis, arm.limits[key], upper, factor)):
                 added = replace(wider, low=axis.high) if upper else replace(wider, high=axis.low)
                 nearby = designs.around(self.space, winner.setting, len(self.trials))
-                self.space, self._unexplored = self.space | {key: wider}, nearby | {key: added}
+                self._next_space = self.space | {key: wider}
+                self._unexplored = nearby | {key: added}
+                # An arm that already beats the control cannot lose by its range.
+                self._may_overrun = control is None or control.error <= winner.error
                 self.extensions += 1
                 vars(self).pop("_laid_out", None)
                 return
