@@ -113,7 +113,7 @@ def placebo(seeds, arms=8):
     judged = []
     for seed in seeds:
         data = CASES["D"].table(seed, 100)
-        main = unstored(settings, data=data, model=build, seed=seed).main
+        main = unstored(None, settings, data=data, model=build, seed=seed).main
         judged.append(
             [main.arms[name].against_control.verdict != "no_clear_effect" for name in own]
         )
