@@ -47,8 +47,11 @@ def blocks(record: Record) -> Iterator[Block]:
 
 
 def _ranked(comparison: Comparison) -> list[tuple[str, ArmResult]]:
-    arms = list(comparison.arms.items())
-    return sorted(arms, key=lambda a: (a[1].rank, a[1].score.error.mean)) if arms[2:] else arms
+    """The recommended arm comes first."""
+    return sorted(
+        comparison.arms.items(),
+        key=lambda arm: (arm[0] != comparison.recommended, arm[1].rank, arm[1].score.error.mean),
+    )
 
 
 def _scores(comparison: Comparison) -> TableBlock:
