@@ -87,7 +87,7 @@ def _needs_classes(conditions: Conditions) -> str | None:
 
 def _needs_rows_to_mix(conditions: Conditions) -> str | None:
     if conditions.other_inputs:
-        return f"averages the inputs of two rows, and {conditions.other_inputs[0]}"
+        return f"averages the inputs of two rows, but {conditions.other_inputs[0]}"
     if conditions.batch_size < 2:
         return "mixes the rows of a batch, so training.batch_size must be at least 2"
     return None
@@ -96,7 +96,7 @@ def _needs_rows_to_mix(conditions: Conditions) -> str | None:
 def _needs_real_inputs(conditions: Conditions) -> str | None:
     if conditions.has_real_inputs:
         return None
-    return f"needs an input of real numbers, and {' and '.join(conditions.other_inputs)}"
+    return f"needs an input of real numbers, but {'; '.join(conditions.other_inputs)}"
 
 
 LABEL_SMOOTHING = Regularizer(
@@ -117,7 +117,7 @@ MIXUP = Regularizer(
     objections=(_needs_rows_to_mix,),
     lines=Lines(
         inputs="""
-m = torch.distributions.Beta(float({alpha}), float({alpha})).sample().item()
+m = torch.distributions.Beta({alpha}, {alpha}).sample().item()
 partner = torch.randperm(len(y))
 {x} = m * {x} + (1 - m) * {x}[partner]""",
         targets="loss = m * loss + (1 - m) * {partner_loss}",

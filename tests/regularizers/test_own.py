@@ -10,7 +10,7 @@ from study.data.replicate import Draw
 from study.regularizers import REGULARIZERS
 from tests.engine.test_lines import InOrder, assert_same, network, pasted
 from tests.fits import Bench, rows
-from tests.studies import ROOT, cli, unstored
+from tests.studies import ROOT, unstored
 
 DOCS = (ROOT / "docs" / "regularizers.md").read_text("utf-8")
 
@@ -30,8 +30,7 @@ def test_a_penalty_from_yaml_runs_on_workers_and_opens_without_its_code(here):
     assert len({trial.val_loss for arm in alone.values() for trial in arm.trials}) > 2
     (here / "penalties.py").unlink()
     (here / "mine.yaml").unlink()
-    assert cli("report", result.run_id, "--out", "again").returncode == 0
-    assert (here / "again" / "report.html").read_bytes() == result.report.read_bytes()
+    assert study.load(result.run_id, out="again").report.read_bytes() == result.report.read_bytes()
 
 
 def test_half_the_squared_norm_as_a_penalty_is_ridge():
