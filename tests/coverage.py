@@ -71,10 +71,11 @@ CASES = {
     "D": Case("none", MEAN, 100, [0.12] * 10),
     "E": Case("l2", "none", 70, [0.1] * 300),
     "F": Case("l2", MEAN, 260, [0.25] * 19, heavy_noise=True),
+    "tie": Case("none", MEAN, 60, [0.196] * 20),  # the hardest case of no change that was tried
     # The intervals' constants were not chosen on these.
     "correlated": Case("l2", "none", 90, [0.5] * 4 + [0] * 36, factors=3),
     "small": Case("l2", "none", 30, [0.3] * 10, heavy_noise=True),
-    "tie": Case("none", MEAN, 120, [0.11] * 45),
+    "overfit": Case("none", MEAN, 120, [0.11] * 45),
 }
 
 
