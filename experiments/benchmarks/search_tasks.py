@@ -1,0 +1,118 @@
+"""Small networks that gain from weight decay, as a user would give them to `study.run`.
+
+The search was tuned on those in `TUNED_ON` alone.
+"""
+
+import copy
+from collections.abc import Callable
+from functools import cache
+
+import torch
+from torch import nn
+
+Rows = tuple[torch.Tensor, torch.Tensor]
+TUNED_ON = ("regression", "classes")
+
+
+def _study(draw: Callable[[int], Rows], rows: int, model: Callable, **training: object) -> dict:
+    parts = {"data": draw(rows), "validation": draw(500), "test": draw(10)}
+    return {**parts, "model": model, "training": training}
+
+
+def _dense(inputs: int, width: int, outputs: int, bias: bool = True) -> nn.Module:
+    return nn.Sequential(nn.Linear(inputs, width, bias), nn.ReLU(), nn.Linear(width, outputs, bias))
+
+
+def regression() -> dict:
+    """Three of 30 features matter."""
+
+    def draw(count: int) -> Rows:
+        x = torch.randn(count, 30)
+        return x, x[:, 0].abs() + (2 * x[:, 1]).tanh() + x[:, 2] / 2 + 0.3 * torch.randn(count)
+
+    return _study(draw, 192, lambda: _dense(30, 64, 1), epochs=40, batch_size=32)
+
+
+def classes() -> dict:
+    """Four quadrants of a hidden plane among 24 features. The rate falls along a cosine."""
+    plane = torch.linalg.qr(torch.randn(24, 2)).Q
+
+    def draw(count: int) -> Rows:
+        x = torch.randn(count, 24)
+        a, b = (x @ plane + 0.1 * torch.randn(count, 2)).T
+        return x, (a * b > 0).long() + 2 * (a.abs() + b.abs() > 1.5)
+
+    return _study(draw, 320, lambda: _dense(24, 64, 4), epochs=30, batch_size=32, schedule="cosine")
+
+
+def convolutional() -> dict:
+    """One of three short shapes stands somewhere in a noisy signal."""
+    shapes = torch.randn(3, 5).sign()
+
+    def draw(count: int) -> Rows:
+        x, y = 0.6 * torch.randn(count, 24), torch.randint(3, (count,))
+        places = torch.randint(20, (count, 1)) + torch.arange(5)
+        return x.scatter_add(1, places, shapes[y])[:, None], y
+
+    def model() -> nn.Module:
+        layers = nn.Conv1d(1, 12, 5), nn.ReLU(), nn.Flatten(), nn.Linear(12 * 20, 3)
+        return nn.Sequential(*layers)
+
+    return _study(draw, 256, model, epochs=25, batch_size=64)
+
+
+def momentum() -> dict:
+    """Two kinks among 20 features, learned by SGD with momentum."""
+
+    def draw(count: int) -> Rows:
+        x = torch.randn(count, 20)
+        return x, (x[:, 0] + x[:, 1]).abs() - x[:, 2].relu() + 0.4 * torch.randn(count)
+
+    training = {"optimizer": "sgd", "momentum": 0.9, "epochs": 40, "schedule": "cosine"}
+    return _study(draw, 160, lambda: _dense(20, 48, 1), **training)
+
+
+def fine_tuning() -> dict:
+    """A network that learned twelve functions of 24 features goes on to learn a related one."""
+    net, x = _dense(24, 64, 12), torch.randn(4_000, 24)
+    optimizer = torch.optim.Adam(net.parameters(), 0.01)
+    for batch in torch.randint(len(x), (400, 128)):
+        optimizer.zero_grad()
+        nn.functional.mse_loss(net(x[batch]), (x[batch, ::2] + x[batch, 1::2]).abs()).backward()
+        optimizer.step()
+
+    def draw(count: int) -> Rows:
+        x = torch.randn(count, 24)
+        return x, (x[:, 0] + x[:, 1]).abs() - x[:, 2].abs() + 0.3 * torch.randn(count)
+
+    def model() -> nn.Module:
+        return nn.Sequential(copy.deepcopy(net[:2]), nn.Linear(64, 1))
+
+    rates = {"ranges": {"lr": (3e-4, 0.1)}}  # so small a network needs faster ones than usual
+    return _study(draw, 160, model, epochs=40, schedule="cosine", stacked=True) | {"search": rates}
+
+
+def grokking() -> dict:
+    """(a + b) mod 17. Decay wins only long after the training pairs are fitted."""
+    pairs = torch.cartesian_prod(torch.arange(17), torch.arange(17))[torch.randperm(17 * 17)]
+    x, y = nn.functional.one_hot(pairs).flatten(1).float(), pairs.sum(1) % 17
+    held = x[232:], y[232:]
+    return {
+        "data": (x[:232], y[:232]),
+        "validation": held,
+        "test": held,
+        "model": lambda: _dense(34, 96, 17, bias=False),
+        "training": {"epochs": 100, "batch_size": 29, "betas": (0.9, 0.98)},
+    }
+
+
+TASKS = {
+    task.__name__: task
+    for task in (regression, classes, convolutional, momentum, fine_tuning, grokking)
+}
+
+
+@cache
+def keywords(name: str) -> dict:
+    torch.manual_seed(0)
+    return TASKS[name]()
