@@ -9,7 +9,15 @@ import optuna
 import torch
 from threadpoolctl import threadpool_limits
 
-from experiments.benchmarks import own_training, scale, searching, solving, studies, training
+from experiments.benchmarks import (
+    own_training,
+    scale,
+    searching,
+    solving,
+    studies,
+    training,
+    trainings,
+)
 from experiments.benchmarks.measuring import row
 
 BENCHMARKS = {
@@ -18,6 +26,7 @@ BENCHMARKS = {
         *(studies.trials, studies.whole, training.linear, training.networks),
         *(searching.efficiency, searching.digits, solving.exact),
         *(own_training.examples, own_training.overhead, own_training.large),
+        trainings.trainings,
         *(scale.experiments, scale.tables, scale.many_trials),
     )
 }

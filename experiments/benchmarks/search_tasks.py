@@ -73,7 +73,7 @@ def momentum() -> dict:
 
 
 def fine_tuning() -> dict:
-    """A network that learned twelve functions of 24 features goes on to learn a related one."""
+    """A network that learned twelve functions of 24 features goes on to learn four classes."""
     net, x = _dense(24, 64, 12), torch.randn(4_000, 24)
     optimizer = torch.optim.Adam(net.parameters(), 0.01)
     for batch in torch.randint(len(x), (400, 128)):
@@ -83,13 +83,13 @@ def fine_tuning() -> dict:
 
     def draw(count: int) -> Rows:
         x = torch.randn(count, 24)
-        return x, (x[:, 0] + x[:, 1]).abs() - x[:, 2].abs() + 0.3 * torch.randn(count)
+        return x, (x[:, 0] * x[:, 1] > 0).long() + 2 * (x[:, 2].abs() > 0.7)
 
     def model() -> nn.Module:
-        return nn.Sequential(copy.deepcopy(net[:2]), nn.Linear(64, 1))
+        return nn.Sequential(copy.deepcopy(net[:2]), nn.Linear(64, 4))
 
-    rates = {"ranges": {"lr": (3e-4, 0.1)}}  # so small a network needs faster ones than usual
-    return _study(draw, 160, model, epochs=40, schedule="cosine", stacked=True) | {"search": rates}
+    rates = {"ranges": {"lr": (3e-4, 0.1), "lambda": (0.003, 30)}}  # for so small a network
+    return _study(draw, 256, model, epochs=30, schedule="cosine", stacked=True) | {"search": rates}
 
 
 def grokking() -> dict:

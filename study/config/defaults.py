@@ -23,7 +23,7 @@ NETWORK = {
 }
 CUSTOM = {
     "training": {"epochs": 20, "schedule": "constant"},
-    "search": {"trials": 16, "round_size": 4, "replicates": 1},
+    "search": {"trials": 16, "round_size": 4, "replicates": 1, "sampler": "guided"},
     "confirm": {"replicates": 5},
 }
 LOOP = {"training": {"optimizer": OWN_LOOP}}

@@ -92,7 +92,7 @@ class SearchSettings(Section):
     control: bool = True  # `study train` trains its one arm without it
     trials: int = Field(64, ge=1, le=20_000)
     replicates: int | None = Field(16, ge=1, le=1_000)
-    sampler: Literal["tpe", "gp", "qmc", "grid"] = "tpe"
+    sampler: Literal["tpe", "gp", "guided", "qmc", "grid"] = "tpe"
     round_size: int = Field(16, ge=1, le=1_024)
     prune: bool = False
     ranges: Mapping[str, Range] = {}

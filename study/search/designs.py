@@ -27,7 +27,7 @@ def _values(axis: Axis, shares: np.ndarray) -> np.ndarray:
     return np.asarray(values).clip(axis.low, axis.high)
 
 
-def _settings(space: Space, shares: np.ndarray) -> list[Setting]:
+def placed(space: Space, shares: np.ndarray) -> list[Setting]:
     """Distinct settings, in the order of the rows of `shares`, which has the free axes' columns."""
     columns = {name: np.full(len(shares), float(axis.low)) for name, axis in space.items()}
     for (name, axis), column in zip(free(space).items(), shares.T, strict=True):
@@ -40,22 +40,22 @@ def quasi_random(space: Space, count: int, seed: int) -> list[Setting]:
     """A Sobol sequence, so a longer one starts with the shorter. On one axis it halves a grid."""
     axes = free(space).values()
     if not axes:
-        return _settings(space, np.empty((1, 0)))
+        return placed(space, np.empty((1, 0)))
     points = _DISCRETE_POINTS if all(axis.step for axis in axes) else count
     sobol = qmc.Sobol(len(axes), scramble=len(axes) > 1, rng=seed)
-    return _settings(space, sobol.random_base2((points - 1).bit_length()))[:count]
+    return placed(space, sobol.random_base2((points - 1).bit_length()))[:count]
 
 
 def random_settings(space: Space, count: int, seed: int) -> list[Setting]:
     shares = np.random.default_rng(seed).random((count, 1, len(free(space))))
-    return [_settings(space, row)[0] for row in shares]
+    return [placed(space, row)[0] for row in shares]
 
 
 def grid(space: Space, count: int) -> list[Setting]:
     """The smallest full grid, equally fine on each axis, that has at least `count` points."""
     dimensions = len(free(space))
     side = max(2, int(np.ceil(count ** (1 / max(dimensions, 1)) - 1e-9)))
-    return _settings(
+    return placed(
         space, np.array(list(itertools.product(np.linspace(0, 1, side), repeat=dimensions)))
     )
 
@@ -75,7 +75,7 @@ def opening(
         return list(anywhere)
     shares = qmc.Sobol(len(axes), rng=seed + 1).random_base2((count - 1).bit_length())
     shares[:, axes.index("lr")] **= rate_exponent
-    likely = _settings(space, shares)
+    likely = placed(space, shares)
     if decay is not None and decay[0] in axes:
         name, steps = decay
         for number, share in enumerate(shares[:, axes.index(name)].tolist()):

@@ -23,11 +23,13 @@ from study.regularizers.base import Setting
 from study.search import designs, edges, optuna_study, ranges, winners
 from study.search.anchors import anchors, leaders_of
 from study.search.arms import Arm
+from study.search.guesses import GUESSES, guesses
 from study.search.ranges import Space
 from study.search.scoring import scored
 from study.training.models import model_for
 from study.training.outcome import joined
 
+GUIDED = "guided"
 START_TRIALS = 8  # at least this many are quasi-random before a sampler takes over
 EXACT_ROUNDS_AT_ONCE = 16
 PRUNING_HISTORY = 64
@@ -77,7 +79,7 @@ class Search:
 
     @cached_property
     def _adaptive(self) -> bool:
-        return self._sampler in ("tpe", "gp") and bool(designs.free(self.arm.space))
+        return self._sampler in ("tpe", "gp", GUIDED) and bool(designs.free(self.arm.space))
 
     @property
     def _is_one_path(self) -> bool:
@@ -86,6 +88,11 @@ class Search:
 
     def _whole_rounds(self, trials: int) -> int:
         return -(-trials // self._size) * self._size
+
+    @property
+    def _opening(self) -> int:
+        """The number of trials before the sampler takes over."""
+        return self._whole_rounds(len(GUESSES) if self._sampler == GUIDED else START_TRIALS)
 
     @cached_property
     def _budget(self) -> int:
@@ -101,7 +108,7 @@ class Search:
         if not self._adaptive:
             spare = self._size * MOST_EXTENSIONS * bool(self.trials)
             return designs.quasi_random(self._next_space, self._budget + spare, self._seed())
-        count = self._whole_rounds(START_TRIALS)
+        count = self._opening
         if (strength := arm.regularizer.strength) is None:
             return designs.quasi_random(arm.space, count, self._seed())
         # Only a built-in model's range is known to end near its fastest stable rate.
@@ -158,12 +165,18 @@ class Search:
             laid_out = designs.quasi_random(self._unexplored, self._size, self._seed(done))
             beyond = self._untried((s for s in laid_out if s not in taken), share)
         count, taken = count - len(beyond), [*taken, *beyond]
-        if count and self._adaptive and done >= self._whole_rounds(START_TRIALS):
+        if count and self._adaptive and done >= self._opening:
             seed = self._seed(done)
+            sampler = "tpe" if self._sampler == GUIDED else self._sampler
             return beyond + optuna_study.propose(
-                self._next_space, self._sampler, self.trials, count, seed
+                self._next_space, sampler, self.trials, count, seed
             )
-        return beyond + self._untried((s for s in self._laid_out if s not in taken), count)
+        laid_out = self._laid_out
+        if self._adaptive and self._sampler == GUIDED:
+            control = self._leading(self._rounds_done + 1).get(CONTROL)
+            first = guesses(self.arm, self.space, control.setting if control else None)
+            laid_out = [*first, *(setting for setting in laid_out if setting not in first)]
+        return beyond + self._untried((s for s in laid_out if s not in taken), count)
 
     def _next_rounds(self, anchored: Sequence[Setting]) -> list[list[Setting]]:
         """One round; for exact solutions the next few, which share their decompositions."""

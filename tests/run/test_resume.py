@@ -159,7 +159,7 @@ def test_data_and_code_are_supplied_again_and_checked(here):
         ({"model": factory(4)}, "needs them again"),
         ({"data": frame}, "Pass it again"),
         ({"data": edited, "model": factory(4)}, "The data has changed"),
-        ({"data": frame, "model": factory(5)}, "The model code has changed"),
+        ({"data": frame, "model": factory(5)}, "The code has changed"),
         ({"data": frame, "model": factory(4), "set": {"training.epochs": 9}}, "cannot change"),
     ]:
         with pytest.raises(study.BadInput, match=message):

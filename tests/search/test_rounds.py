@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from torch import nn
 
 from study.comparison.plan import plan
 from study.errors import BadInput
@@ -11,7 +12,8 @@ from study.regularizers import REGULARIZERS
 from study.regularizers.base import Axis
 from study.search import designs, optuna_study, rounds, winners
 from study.search.rounds import Search
-from tests.studies import prepared
+from tests.fits import rows
+from tests.studies import prepared, unstored
 
 LOSS = Measure()
 QUICK = {"search.replicates": 2, "training.epochs": 20}
@@ -138,3 +140,15 @@ def test_a_replay_trains_the_given_settings():
     again = replace(Search(first.arm), replay=[t.setting for t in first.trials])
     rounds.run(prepared(None, QUICK)[2], [again])
     assert again.trials == first.trials
+
+
+def test_a_guided_search_opens_near_the_controls_best_rate():
+    small = {"search.trials": 4, "confirm.replicates": 2, "training.epochs": 4}
+    main = unstored(None, small, data=rows(), model=lambda: nn.Linear(5, 3)).main
+    control, decay = main.arms["none"], main.arms["l2"]
+    best = min(control.trials[:4], key=lambda trial: trial.val_loss).setting["lr"]
+    steps = main.experiment.training.steps(main.design.search_rows)
+    *guessed, anchor = (trial.setting for trial in decay.trials[:4])
+    assert all(best <= setting["lr"] <= 2 * best for setting in guessed)
+    assert [s["lr"] * s["lambda"] * steps for s in guessed] == pytest.approx([5, 3, 12])
+    assert anchor["lr"] == best
