@@ -1,6 +1,7 @@
 """The user's own loop gets all that a study gives."""
 
 import random
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +13,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 from torch.utils.data import DataLoader
 
 from study.data.replicate import Draw
+from study.engine.engine import Engine
+from study.engine.executors import local_pool
 from study.errors import BadInput
 from tests.fits import Bench, rows
 from tests.studies import unstored
@@ -145,3 +148,22 @@ def test_two_classes_as_floats_are_scored_as_classes():
 def test_a_loop_that_would_study_nothing_is_refused_by_name(own, keywords, message):
     with pytest.raises(BadInput, match=message):
         Bench({"loop": own}, data=rows(), **keywords).fit("none", {"lr": 0.01})
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="a DataLoader's workers are forked only there")
+def test_a_loop_may_have_loader_workers_inside_a_studys_worker():
+    def with_a_worker(fit):
+        model = net().double()
+        optimizer = torch.optim.SGD(
+            model.parameters(), fit.setting["lr"], weight_decay=fit.setting["lambda"]
+        )
+        for x, y in DataLoader(fit.data, 13, shuffle=True, num_workers=1):
+            cross_entropy(model(x), y).backward()
+            optimizer.step()
+        fit.report(model)
+
+    bench = Bench({"loop": with_a_worker}, data=rows())
+    expected = bench.curves("l2", SETTING)
+    with local_pool(2, bench.resources) as pool:
+        bench.engine = Engine(pool)
+        assert_allclose(bench.curves("l2", SETTING), expected, atol=0)
