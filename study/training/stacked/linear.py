@@ -78,11 +78,14 @@ class StackedLinear(Formulas):
         product = x.bmm(self._columns) if x.shape[1] == 1 else self._rows.bmm(x.mT)
         return product.view(*self.shape, self.width, -1)
 
+    def gradients(self, x: Tensor, y: Tensor) -> Sequence[Gradient]:
+        if self.dropout is not None:
+            return super().gradients(x, y)
+        return (Product(self.task.slopes(self.outputs(x), y.view(self.shape[0], 1, 1, -1)), x),)
+
     def backward(self, x: Tensor, slopes_at: Slopes) -> Sequence[Gradient]:
-        replicates, (groups, rows, width) = self.shape[0], x.shape
-        if self.dropout is None and groups == replicates:
-            return (Product(slopes_at(self.outputs(x)), x),)
-        inputs = x.view(replicates, -1, rows, width).mT
+        rows, width = x.shape[1:]
+        inputs = x.view(self.shape[0], -1, rows, width).mT
         if self.dropout is not None:
             mask = self.dropout.mask(width, rows)
             mask[:, :, self._never_dropped] = 1

@@ -28,10 +28,12 @@ class Steps:
             shares = arm.average(columns, per_epoch)
             match_buffers = partial(model.match_buffers, (shares < 1).nonzero()[:, 0].tolist())
             self.average = Average(values, model.buffers, shares, match_buffers)
+        # A step on one row is so short that even a few calls of Python would show.
+        self._gradients = self._arms_gradients if arm.batch or arm.ascent else model.gradients
         # All that a member is, each [replicate, trial, ...].
         self.state = [*values, *model.buffers, *(self.average.means if self.average else ())]
 
-    def _gradients(self, x: Tensor, y: Tensor) -> Sequence[Gradient]:
+    def _arms_gradients(self, x: Tensor, y: Tensor) -> Sequence[Gradient]:
         if self.changes:
             take = partial(self._model.changed_gradients, self.changes([x], x.shape[1]), y)
         else:

@@ -113,10 +113,10 @@ class Update:
         self.decoupled = on_weights(regularizer.decay if decoupled else None)
         self.coupled = on_weights(None if decoupled else regularizer.decay)
         self.thresholds = on_weights(regularizer.threshold)
-        self.to_start = {
-            at: StartDecay(parameters[at].value, strength)
+        self.to_start = [
+            (at, StartDecay(parameters[at].value, strength))
             for at, strength in on_weights(regularizer.decay_to_start).items()
-        }
+        ]
         # Where Adam has one trial, and one decay for each whole tensor: the tensors by that decay.
         self.by_decay: dict[float, list[int]] = {}
         if len(members.settings) == 1 and all(len(p.mask) == 1 for p in parameters):
@@ -135,7 +135,7 @@ class Update:
     def step(self, gradients: Sequence[Gradient], share: float) -> None:
         if share != self.share:
             self._set_rate(share)
-        for at, decay in self.to_start.items():
+        for at, decay in self.to_start:
             if self.plain or self.training.algorithm.decoupled:
                 decay.shrink(self.rate)
             else:
