@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 Rows = tuple[torch.Tensor, torch.Tensor]
-TUNED_ON = ("regression", "classes")
+TUNED_ON = ("regression", "classes", "convolutional", "momentum", "fine_tuning", "grokking")
 
 
 def _study(draw: Callable[[int], Rows], rows: int, model: Callable, **training: object) -> dict:
@@ -106,9 +106,32 @@ def grokking() -> dict:
     }
 
 
+def parity() -> dict:
+    """The parity of three bits among 16."""
+
+    def draw(count: int) -> Rows:
+        x = torch.randn(count, 16).sign()
+        return x, (x[:, :3].prod(1) > 0).long()
+
+    return _study(draw, 192, lambda: _dense(16, 48, 2), epochs=40)
+
+
+def deep() -> dict:
+    """A smooth function of four features among 16, by three layers with warm-up."""
+
+    def draw(count: int) -> Rows:
+        x = torch.randn(count, 16)
+        return x, x[:, 0] * x[:, 1].tanh() + x[:, 2].sin() + x[:, 3] / 2 + 0.4 * torch.randn(count)
+
+    def model() -> nn.Module:
+        return nn.Sequential(nn.Linear(16, 32), nn.GELU(), _dense(32, 32, 1))
+
+    return _study(draw, 256, model, epochs=25, schedule="cosine", warmup_epochs=2)
+
+
 TASKS = {
     task.__name__: task
-    for task in (regression, classes, convolutional, momentum, fine_tuning, grokking)
+    for task in (regression, classes, convolutional, momentum, fine_tuning, grokking, parity, deep)
 }
 
 

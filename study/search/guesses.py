@@ -1,22 +1,22 @@
 """The first round of a guided search: where good settings of a network usually lie.
 
-A regularized network does best at the control's best rate or somewhat faster, since the control
+A regularized network does best at a faster rate than the control's best, since the control
 has to keep its rate low so as not to overfit. Weight decay acts through rate × λ × steps, which is
-how many times the run outlasts the decay's memory. Good values are usually between 1 and 10.
+how many times the run outlasts the decay's memory. Good values are usually between 1 and 20.
 """
 
 import numpy as np
 
-from study.regularizers.base import Setting
+from study.regularizers.base import Axis, Setting
 from study.search import designs
 from study.search.arms import Arm
 from study.search.ranges import Space
 
 # The control's first rates, as places in their range. The slowest ones seldom learn enough.
 CONTROL_PLACES = (0.7, 0.5, 0.9, 0.3)
-# An arm's first trials: the rate as a multiple of the control's, rate × λ × steps for weight
-# decay, and the place in its range for any other strength.
-GUESSES = ((2, 5, 0.5), (1, 3, 0.25), (1.5, 12, 0.75), (3, 2, 0.5))
+# An arm's first trials. Each has the rate's place between the control's and the fastest of the
+# range, rate × λ × steps for weight decay, and the place in its range for any other strength.
+GUESSES = ((0.4, 4, 0.5), (0.9, 10, 0.75), (0.25, 1.5, 0.25), (0.6, 20, 0.5))
 
 
 def guesses(arm: Arm, space: Space, control: Setting | None) -> list[Setting]:
@@ -27,12 +27,18 @@ def guesses(arm: Arm, space: Space, control: Setting | None) -> list[Setting]:
     shrinks = training.algorithm.decoupled or not training.algorithm.adaptive
     decay = regularizer.strength if regularizer.is_l2 and shrinks else None
     result = []
-    for factor, product, place in GUESSES:
+    for faster, product, place in GUESSES:
         (setting,) = designs.placed(space, np.full((1, len(axes)), place))
         if control and "lr" in space:
-            setting["lr"] = min(max(factor * control["lr"], space["lr"].low), space["lr"].high)
+            setting["lr"] = _within(
+                space["lr"], control["lr"] ** (1 - faster) * space["lr"].high ** faster
+            )
         if decay and arm.steps:
             strength = product * (1 - training.momentum) / (setting["lr"] * arm.steps)
-            setting[decay] = min(max(strength, space[decay].low), space[decay].high)
+            setting[decay] = _within(space[decay], strength)
         result += [setting] * (setting not in result)
     return result
+
+
+def _within(axis: Axis, value: float) -> float:
+    return min(max(value, axis.low), axis.high)

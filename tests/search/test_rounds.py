@@ -142,13 +142,13 @@ def test_a_replay_trains_the_given_settings():
     assert again.trials == first.trials
 
 
-def test_a_guided_search_opens_near_the_controls_best_rate():
+def test_a_guided_search_opens_beyond_the_controls_best_rate():
     small = {"search.trials": 4, "confirm.replicates": 2, "training.epochs": 4}
     main = unstored(None, small, data=rows(), model=lambda: nn.Linear(5, 3)).main
     control, decay = main.arms["none"], main.arms["l2"]
     best = min(control.trials[:4], key=lambda trial: trial.val_loss).setting["lr"]
     steps = main.experiment.training.steps(main.design.search_rows)
     *guessed, anchor = (trial.setting for trial in decay.trials[:4])
-    assert all(best <= setting["lr"] <= 2 * best for setting in guessed)
-    assert [s["lr"] * s["lambda"] * steps for s in guessed] == pytest.approx([5, 3, 12])
+    assert all(best < setting["lr"] for setting in guessed)
+    assert [s["lr"] * s["lambda"] * steps for s in guessed] == pytest.approx([4, 10, 1.5])
     assert anchor["lr"] == best

@@ -16,7 +16,7 @@ _OPENING = ", after first trials from a quasi-random sequence (SciPy's Sobol)"
 SAMPLERS = {
     "tpe": f"Optuna's TPE sampler{_OPENING}",
     "gp": f"Optuna's Gaussian-process sampler{_OPENING}",
-    "guided": "Optuna's TPE sampler, after first trials at usual strengths near the control's rate",
+    "guided": "Optuna's TPE sampler, after first trials at strengths and rates that often work",
     "qmc": "a quasi-random sequence (SciPy's Sobol)",
     "grid": "a full grid",
 }
