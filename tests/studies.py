@@ -16,7 +16,9 @@ from study.run.pipeline import run_untracked
 from study.run.resolve import resolve
 
 ROOT = Path(__file__).parents[1]
-SHARED = ROOT.parent / "shared" / "data"
+# docs/development.md says where to get these files.
+SHARED = Path(os.environ.get("REGSTUDY_PUBLIC_DATA") or ROOT.parent / "shared" / "data")
+SHARED = SHARED.expanduser().resolve()
 
 SMALL = {"search.trials": 16, "search.replicates": 4, "confirm.replicates": 30}
 # Too small to mean anything: for tests of the machinery.

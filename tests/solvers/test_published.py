@@ -1,21 +1,18 @@
 """Published figures for public data sets. Each test skips when its file is absent."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
 from study.solvers.exact import Problem
-
-FOLDER = Path(__file__).parents[3] / "shared" / "data"
+from tests.studies import SHARED
 
 
 def read(name, **options):
-    if not (FOLDER / name).exists():
+    if not (SHARED / name).exists():
         pytest.skip(f"{name} is absent")
-    return pd.read_csv(FOLDER / name, **options)
+    return pd.read_csv(SHARED / name, **options)
 
 
 def standardized(frame):

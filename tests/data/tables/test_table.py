@@ -1,7 +1,5 @@
 """Roles, tasks, dropped rows and refusals."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,10 +8,10 @@ from study.config.data import TableData
 from study.data.tables.encoding import Encoder
 from study.data.tables.table import load_table
 from study.errors import BadInput
+from tests.studies import SHARED
 
 pytestmark = pytest.mark.filterwarnings("error")
 
-PUBLIC = Path(__file__).parents[4] / "shared" / "data"
 ROWS = 30
 BASE = pd.DataFrame(np.random.default_rng(0).normal(size=(ROWS, 2)), columns=["x", "y"])
 DAYS = pd.date_range("2024-01-01", periods=ROWS)
@@ -197,9 +195,9 @@ def test_refusals(frame, settings, message):
 
 
 def public(name, target):
-    if not (PUBLIC / name).exists():
+    if not (SHARED / name).exists():
         pytest.skip(f"{name} is not here")
-    return load_table(TableData(path=str(PUBLIC / name), target=target))
+    return load_table(TableData(path=str(SHARED / name), target=target))
 
 
 @pytest.mark.parametrize(
