@@ -12,7 +12,7 @@ NUMERICAL_LIBRARIES = ("torch", "numpy", "scipy", "scikit-learn", "pandas")
 
 
 def digest(parts: Iterable[str | np.ndarray]) -> str:
-    """Covers every value. MLflow's own digest of an array covers only the first 10,000."""
+    """A hash of every value. MLflow's own digest of an array covers only the first 10,000."""
     result = hashlib.sha256()
     for part in parts:
         if isinstance(part, np.ndarray):
@@ -25,6 +25,6 @@ def digest(parts: Iterable[str | np.ndarray]) -> str:
 
 @cache
 def code_digest() -> str:
-    """Of regstudy's own source."""
+    """A hash of regstudy's own source code."""
     files = sorted(p for p in PACKAGE.rglob("*.py") if PACKAGE / "experiments" not in p.parents)
     return digest(path.read_text("utf-8") for path in files)

@@ -8,7 +8,10 @@ from study.errors import BadInput
 
 
 def check_writable(folder: Path, purpose: str) -> None:
-    """Tries it, since permissions say nothing of read-only disks. It leaves nothing behind."""
+    """Tests the folder by writing to it, since permissions do not reveal a read-only disk.
+
+    It leaves nothing behind.
+    """
     folder = Path(os.path.normpath(folder.absolute()))
     nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
     try:

@@ -1,4 +1,7 @@
-"""How the command line takes Ctrl-C and its kin. This is imported first, so it has to be light."""
+"""How the command line handles Ctrl-C and similar signals.
+
+This module is imported first, so it must import nothing slow.
+"""
 
 import math
 import os
@@ -15,11 +18,17 @@ _last_interruption = -math.inf
 
 
 class _Interruption(KeyboardInterrupt):
-    """If a plain one passes through `exec`, Python ignores the exit status that is set later."""
+    """A subclass, because a plain KeyboardInterrupt can cost the command its exit status.
+
+    If a plain one passes through `exec`, Python ignores the exit status that is set later.
+    """
 
 
 def exit_quietly_during_imports() -> None:
-    """Covers the time until `stop_on_signals`. A program that imports `study` is left alone."""
+    """Handles Ctrl-C until `stop_on_signals` takes over.
+
+    It does nothing in a program that merely imports `study`.
+    """
     words = sys.orig_argv[1:3]  # not sys.argv, which a worker takes over from the study
     is_script = bool(words) and Path(words[0]).name in ("study", "study.exe")
     if is_script or words == ["-m", "study"]:
@@ -48,7 +57,11 @@ def _interrupt(*_: object) -> None:
 
 
 def _interrupt_again(ignored: "sys.UnraisableHookArgs") -> None:
-    """Python prints and drops an exception that is raised in a finalizer, as imports have many."""
+    """Raises an interruption again if Python dropped it.
+
+    Python prints and drops an exception that is raised in a finalizer, and imports run many
+    finalizers.
+    """
     global _last_interruption
     if ignored.exc_type is _Interruption:
         _last_interruption = -math.inf
@@ -58,7 +71,11 @@ def _interrupt_again(ignored: "sys.UnraisableHookArgs") -> None:
 
 
 def was_interrupted() -> bool:
-    """A library that is interrupted while it is imported may raise any other error instead."""
+    """Whether a signal has arrived.
+
+    A library that is interrupted during its import may raise some other error in place of the
+    interruption.
+    """
     return time.monotonic() - _last_interruption < _TIDYING_SECONDS
 
 

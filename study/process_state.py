@@ -39,7 +39,10 @@ def variables(values: Mapping[str, str | None]) -> Iterator[None]:
 
 @contextmanager
 def isolated() -> Iterator[None]:
-    """Surrounds each entry point. MLflow is imported inside it, and workers inherit from it."""
+    """Sets the process-wide state for a study, and restores the caller's afterwards.
+
+    It surrounds each entry point. MLflow is imported inside it, and workers inherit its state.
+    """
     with ExitStack() as stack:
         environment = dict(os.environ)
         stack.callback(lambda: _set_variables(dict.fromkeys(os.environ) | environment))

@@ -59,9 +59,9 @@ _ROWS = ("data", "validation", "test")
 def split_keywords(
     keywords: Keywords, base: Mapping[str, Any] | None = None
 ) -> tuple[dict[str, Any], dict[str, Any], Options]:
-    """The keywords as settings, as objects that no setting can hold, and as options.
+    """Splits the keywords into settings, Python objects that no setting can hold, and options.
 
-    The settings are laid over `base`.
+    The settings override those in `base`.
     """
     for key in keywords.keys() - Keywords.__annotations__.keys():
         raise BadInput(f"There is no keyword '{key}'. {suggestion(key, Keywords.__annotations__)}")
@@ -79,7 +79,7 @@ def split_keywords(
 
 
 def _is_rows(value: Any) -> bool:
-    """As opposed to a file's name, a factory, or the `data` section."""
+    """Whether the value holds rows, and is not a file name, a factory or the `data` section."""
     if isinstance(value, Mapping):
         return "train" in value
     return not isinstance(value, str | Path) and not _is_factory(value)
@@ -105,7 +105,7 @@ def _layers(values: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 def _label(key: str, function: Any) -> str:
-    """What the stored settings hold in the function's place."""
+    """The text that the stored settings hold in place of a Python function."""
     if key == "model.factory" and hasattr(type(function), "state_dict"):
         refuse_lightning(function)
         raise BadInput("model= takes a function that builds a new module, not the module itself.")

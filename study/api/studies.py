@@ -156,7 +156,7 @@ def _reported(stored: StudyRun, options: Options) -> Result:
 
 
 def _relocated(stored: StudyRun, experiment: Experiment, settings: Mapping[str, Any]) -> Experiment:
-    """A stored experiment, in which only the places of files and code may change."""
+    """The stored experiment with new paths to its files and code. Nothing else may change."""
     if lookup(settings, "data.path") and experiment.data.kind == "synthetic":
         raise BadInput("This study draws synthetic data, so it takes no --data.")
     moved = loading.overridden(experiment, merged(stored.moved_files(experiment), settings))
@@ -179,11 +179,13 @@ def _extended(stored: StudyRun, experiment: ResolvedExperiment, trials: int) -> 
         raise BadInput("This run trained one setting, so there is no search to extend.")
     if search.sampler == "grid":
         raise BadInput(
-            "Another grid has other points, so it cannot extend this one. Start a new study."
+            "A grid search cannot be extended, because a finer grid has other points. "
+            "Start a new study."
         )
     if trials <= (begun := last_round(stored)):
         raise BadInput(
-            f"--trials is a total, and the study already has {begun + search.round_size} an arm."
+            "--trials is the new total for each arm, and the study already has "
+            f"{begun + search.round_size} trials in each."
         )
     return changed(experiment, search=changed(search, trials=trials))
 
@@ -194,7 +196,7 @@ def _supplied_again(
     objects: Mapping[str, Any],
     may_be_mended: bool = False,
 ) -> Resources:
-    """The user's rows and code, from where they were or from where they are now, checked."""
+    """Loads the user's rows and code again, and checks that they have not changed."""
     from study.run.provenance import provenance
     from study.run.rereading import check_same_reading, refusals_explained
 
@@ -253,7 +255,8 @@ def reproduce(run_id: str, **keywords: Unpack[Keywords]) -> Reproduction:
     changes = differences(record.provenance, provenance(record.experiment, resources))
     changes += method_changes(record)
     options = replace(options, tags={**options.tags, "reproduces": run_id})
-    # Elsewhere a sampler would amplify the last digits, so the stored settings are trained again.
+    # With other versions or hardware, a sampler would turn differences in the last digits into
+    # other trials. So the stored settings are trained again instead.
     replay = stored_settings(stored) if changes else None
     result = _executed(relocated, resources, options, replay=replay)
     return Reproduction(result, changes, mismatches(record, result.record, exact=not changes))

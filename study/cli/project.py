@@ -10,10 +10,13 @@ from contextlib import suppress
 from pathlib import Path
 
 MARK = "--from-mlproject"
-UNSET = "-"  # MLproject's default for every parameter: empty values arrive mangled on Windows
+# The default of every parameter in MLproject. It is not empty, because Windows mangles empty
+# values.
+UNSET = "-"
 _POSITIONAL = ("experiment", "run_id")
 _REPEATED = ("set", "tag")
-# `mlflow run` takes a parameter once, so several KEY=VALUE share one, apart by spaces or `;`.
+# `mlflow run` takes each parameter only once. So several KEY=VALUE pairs share one parameter,
+# separated by spaces or `;`.
 _NEXT_PAIR = re.compile(r"[\s;]+(?=[\w.\-/:]+=)")
 
 
@@ -38,8 +41,11 @@ def arguments(given: list[str]) -> list[str]:
 
 
 def _follow_launcher() -> None:
-    """Moves to the caller's folder, so that relative paths mean what the caller meant, and stops
-    when `mlflow run` is killed, which would otherwise leave this process behind."""
+    """Ties this process to the `mlflow run` that started it.
+
+    It moves to the caller's folder, so that relative paths mean what the caller meant. It also
+    stops when `mlflow run` is killed, which would otherwise leave this process behind.
+    """
     from study.processes import launcher, when_ended
 
     if (process := launcher()) is None:
@@ -54,7 +60,7 @@ def launcher_run() -> str | None:
 
 
 def abandon() -> None:
-    """Ends the run of an `mlflow run` that may no longer be there to do it."""
+    """Ends the MLflow run that `mlflow run` made, in case that process has died."""
     if run_id := launcher_run():
         with suppress(Exception):  # the interruption may have left a library half imported
             from study.tracking.store import end_if_running

@@ -23,7 +23,8 @@ from study.search.rounds import Search
 from study.training.models import model_for
 from study.training.outcome import Fitted
 
-# Takes the arms on all rows and in each outer fold, and gives each name's searches in that order.
+# Takes the arms for the search on all rows, and then those for each outer fold. Returns each arm's
+# searches in the same order.
 Tune = Callable[[Sequence[Mapping[str, Arm]]], Mapping[str, Sequence[Search]]]
 
 
@@ -46,7 +47,7 @@ def compare(
     searches = tune(plan.searched)
     choices = _choices(plan, searches)
     plan = replace(plan, arms={name: choices[name].arm for name in plan.arms})
-    # What explains the winners is trained while they are confirmed.
+    # The fits that explain the winners run while the winners are being confirmed.
     linear = model_for(plan.experiment).has_coefficients
     explaining = Explaining(engine, plan, choices) if linear else None
     unexplained = {name: searches[name][0].winner for name in plan.arms if not linear}
@@ -99,13 +100,19 @@ def compare(
 
 
 def _winning(searches: Sequence[Search]) -> Choice:
-    """Its arm has the ranges at which the search on all rows ended."""
+    """The winning settings of these searches.
+
+    The choice's arm carries the ranges with which the search on all rows ended.
+    """
     first, *in_folds = (search.winner.setting for search in searches)
     return Choice(replace(searches[0].arm, space=searches[0].space), first, in_folds)
 
 
 def _choices(plan: Plan, searches: Mapping[str, Sequence[Search]]) -> dict[str, Choice]:
-    """A reference that was not searched is one of the arms, or has nothing to tune."""
+    """The settings to confirm, by the name of their arm or reference.
+
+    A reference has no search of its own if it equals one of the arms, or has nothing to tune.
+    """
     return {
         name: _winning(searches.get(name) or searches[arm.name])
         if name in searches or arm.space
@@ -115,7 +122,10 @@ def _choices(plan: Plan, searches: Mapping[str, Sequence[Search]]) -> dict[str, 
 
 
 def _most_accurate(plan: Plan, searches: Mapping[str, Sequence[Search]]) -> dict[str, Choice]:
-    """A winner by loss may underfit, so under the loss each arm is confirmed by accuracy too."""
+    """Each arm's most accurate trial, for a classifier that is searched by its loss.
+
+    The trial with the lowest loss may underfit, so this one is confirmed too.
+    """
     choices = {}
     for name, arm in plan.arms.items():
         trials = [winners.most_accurate(search.trials) for search in searches[name]]
@@ -127,7 +137,10 @@ def _most_accurate(plan: Plan, searches: Mapping[str, Sequence[Search]]) -> dict
 
 
 def _zero_start(engine: Engine, plan: Plan, tune: Tune, arm: str) -> dict[str, Confirmed]:
-    """The searches are stored under the arm's name too: a longer study may feature another."""
+    """Tunes the control and the featured arm again, from starting weights of zero.
+
+    The searches' keys include the arm's name, because an extended study may feature another arm.
+    """
     if not (places := plan.zero_started(arm)):
         return {}
     searches = tune([{f"{name} {arm}": own for name, own in place.items()} for place in places])
@@ -135,7 +148,11 @@ def _zero_start(engine: Engine, plan: Plan, tune: Tune, arm: str) -> dict[str, C
 
 
 def _refit(engine: Engine, choices: Mapping[str, Choice], attempts: int = 5) -> dict[str, FinalFit]:
-    """A learning rate that was stable on the folds can diverge on all rows. Then it is halved."""
+    """Fits a winner on all rows.
+
+    A learning rate that was stable on the folds can diverge on the full data. If it does, it is
+    halved.
+    """
     requests = [c.arm.request([c.setting], [Draw("final")], "model") for c in choices.values()]
     fits = {}
     for (arm, choice), outcome in zip(choices.items(), engine.fit(requests), strict=True):

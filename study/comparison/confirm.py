@@ -30,7 +30,7 @@ from study.training.outcome import (
 
 @dataclass(frozen=True)
 class Choice:
-    """An arm's setting: the search's on all rows, and where folds are nested, each fold's."""
+    """The setting chosen for an arm on all rows, and in each outer fold if there are any."""
 
     arm: Arm
     setting: Setting
@@ -42,8 +42,8 @@ class Confirmed:
     score: Score
     test_loss: Sample
     gap: Sample
-    errors: dict[str, Sample]  # on the test rows, by each metric that trials are scored by
-    error: Sample  # what the verdict goes by
+    errors: dict[str, Sample]  # the test errors, by each metric that trials are scored by
+    error: Sample  # the test error on which the verdict is based
     outcome: Outcome
 
     @property
@@ -52,7 +52,7 @@ class Confirmed:
 
 
 def confirm(engine: Engine, plan: Plan, choices: Mapping[str, Choice]) -> dict[str, Confirmed]:
-    """Equal choices are fitted once."""
+    """Trains each choice and scores it on test rows. Equal choices are fitted only once."""
     replicates = draws("confirm", plan.experiment.confirm.replicates)
 
     def requests(choice: Choice) -> list[Request]:
@@ -72,7 +72,10 @@ def confirm(engine: Engine, plan: Plan, choices: Mapping[str, Choice]) -> dict[s
 
 
 def _band(curves: np.ndarray) -> Band:
-    """`curves` is [replicate, checkpoint]. Where one has no value, the highest stands in."""
+    """The mean and percentiles of `curves`, which is [replicate, checkpoint].
+
+    A replicate that has no value at a checkpoint takes the highest value.
+    """
     finite = np.isfinite(curves)
     curves = np.where(finite, curves, curves[finite].max() if finite.any() else 0)
     low, high = np.quantile(curves, [0.1, 0.9], axis=0)

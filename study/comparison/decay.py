@@ -11,7 +11,7 @@ from study.records.gains import Decay, Layer
 from study.regularizers import CONTROL
 from study.regularizers.base import Regularizer, Setting
 
-MOST_EPOCHS = 60  # at which norms are stored
+MOST_EPOCHS = 60  # the most epochs at which norms are stored
 
 
 def strength(regularizer: Regularizer, setting: Setting) -> float:
@@ -21,9 +21,10 @@ def strength(regularizer: Regularizer, setting: Setting) -> float:
 
 
 def memory(training: TrainingSettings, rate: float, decay: float, steps: int) -> float | None:
-    """In epochs, for a run of `steps`. Each step keeps 1 − rate·λ of the weights.
+    """The number of epochs over which the decay forgets the weights, in a run of `steps` steps.
 
-    Momentum lengthens SGD's step. Adam rescales a penalty's gradient, so it has no such time.
+    Each step keeps the share 1 − learning rate·λ of the weights. Momentum lengthens SGD's steps,
+    which shortens the memory. Adam rescales a penalty's gradient, so its penalty has no memory.
     """
     algorithm = training.algorithm
     is_sgd = algorithm.stacks and not algorithm.adaptive
@@ -33,7 +34,7 @@ def memory(training: TrainingSettings, rate: float, decay: float, steps: int) ->
 
 
 def _norms(result: Confirmed) -> tuple[list[int], dict[str, list[float]]]:
-    """The epochs at which every sound replicate was scored, and each layer's mean norm there."""
+    """Each layer's mean norm, at the epochs where every replicate that did not diverge has one."""
     pairs = zip(result.fits, result.outcome.diverged[0], strict=True)
     fits = [fit.layer_norms for fit, has_diverged in pairs if not has_diverged]
     every = sorted(set.intersection(*map(set, fits))) if fits else []
@@ -51,7 +52,7 @@ def _norms(result: Confirmed) -> tuple[list[int], dict[str, list[float]]]:
 def measure_decay(
     plan: Plan, results: Mapping[str, Confirmed], preferred: Sequence[str]
 ) -> Decay | None:
-    """Of the first among the `preferred` arms that decays the weights."""
+    """Measures the weight decay of the first of the `preferred` arms that has any."""
     strengths = {n: strength(plan.arms[n].regularizer, results[n].score.params) for n in preferred}
     name = next(filter(strengths.get, preferred), None)
     if name is None or CONTROL not in plan.arms:

@@ -1,4 +1,4 @@
-"""Why a linear model's winner won: its weights along the strength, and what its λ means."""
+"""Explains a linear model's winner: how its weights change with λ, and what that λ means."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -34,7 +34,8 @@ class DataSummary:
 
     freedom: dict[float, float]  # ridge's degrees of freedom at each λ
     evidence_strength: float | None
-    noise: float | None  # the population's, or else the evidence's estimate
+    # The true noise level if it is known, or else the estimate that maximizes the evidence.
+    noise: float | None
     separable: bool
     relevant: np.ndarray | None  # where the true weights are known and sparse: the non-zero ones
 
@@ -126,7 +127,10 @@ def _summarize(
 def _separable(
     resources: Resources, experiment: ResolvedExperiment, folds: Sequence[Problem]
 ) -> bool:
-    """Folds have fewer rows than the table, so they may be separable where its classes are not."""
+    """Whether a linear rule separates the classes in the rows that the models train on.
+
+    A fold has fewer rows than the table, so it may be separable although the table is not.
+    """
     if not all(fold.separable() for fold in folds):
         return False
     if experiment.data.train_rows is not None:
@@ -136,7 +140,7 @@ def _separable(
 
 
 def _is_ridge(arm: Arm) -> bool:
-    """AdamW's λ is a decay rate, not a penalty."""
+    """Whether the arm is an L2 penalty. Under AdamW it is not, since λ is then a rate of decay."""
     return arm.regularizer.is_l2 and not arm.experiment.training.algorithm.decoupled
 
 
@@ -227,7 +231,7 @@ def _selected(folds: Sequence[Fitted]) -> dict[str, float]:
 
 
 def coefficients(fit: Fitted, classes: Sequence[str]) -> list[Coefficient]:
-    """In the data's own units."""
+    """A linear model's coefficients, in the data's own units."""
     assert fit.encoder is not None and fit.weights is not None
     weights = np.where(fit.encoder.constant, 0, _weights(fit) / fit.encoder.scale)
     intercepts = fit.weights[:, -1] + fit.y_shift - weights @ fit.encoder.mean

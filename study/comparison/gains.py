@@ -24,12 +24,13 @@ from study.training.held_outputs import HeldOutputs
 from study.training.outcome import HELD_OUT, TRAIN, Outcome, judged_column
 
 VALIDATION_REPLICATES = 3
-# Where each replicate has rows of its own, one in SEEDS of them is trained from that many seeds.
+# If each replicate has its own rows, one replicate in every SEEDS is trained again from SEEDS
+# different seeds.
 SEEDS, MOST_RESEEDED = 5, 10
 
 
 def _held(outcome: Outcome) -> list[HeldOutputs] | None:
-    """Each replicate's outputs, if all have sound ones."""
+    """Each replicate's held-out outputs. None if any replicate diverged or has no outputs."""
     held = [fit.held_outputs for fit in outcome.fitted[0]]
     return None if outcome.diverged.any() or not all(held) else held
 
@@ -46,7 +47,10 @@ class _Winner:
 
     @cached_property
     def held(self) -> list[HeldOutputs] | None:
-        """Under the user's own loss, outputs count only if that is the usual loss after all."""
+        """The confirmed models' outputs on the test rows.
+
+        Under the user's own loss they are used only if that loss equals the built-in one.
+        """
         if (held := _held(self.confirmed)) is None or not self.plan.experiment.model.loss:
             return held
         usual = [outputs.loss(each, self.plan.task.has_classes) for each in held]
@@ -90,7 +94,10 @@ class _Winner:
         return float(np.median(found)), float(np.mean(before)), float(np.mean(after))
 
     def early_stop(self) -> EarlyStop | None:
-        """None if the model was scored only once, as by a loop that reports only at its end."""
+        """The test error at the epoch with the best validation error.
+
+        None if the model was scored only once, as in a loop that reports only at its end.
+        """
         column, curves = judged_column(self.plan.experiment.search.metric), self.confirmed.curves[0]
         errors = np.array([outcome.curves[0, ..., column].mean(0) for outcome in self.validated])
         is_known = np.isfinite(errors).all() and np.isfinite(curves[..., column]).all()
@@ -127,7 +134,7 @@ def measure_gain(
     results: Mapping[str, Confirmed],
     name: str,
 ) -> Gain | None:
-    """Of the arm `name` over the control. None unless its test error is the lower one."""
+    """Explains the gain of the arm `name` over the control. None unless its test error is lower."""
     if CONTROL not in plan.arms or results[name].score.diverged or results[CONTROL].score.diverged:
         return None
     if results[name].score.error.mean >= results[CONTROL].score.error.mean:

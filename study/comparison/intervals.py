@@ -1,4 +1,4 @@
-"""Intervals for a mean that survive heavy tails, overlapping folds and a finite test set."""
+"""Confidence intervals for a mean, allowing for heavy tails, overlapping folds and few rows."""
 
 from __future__ import annotations
 
@@ -14,7 +14,8 @@ from study.records import Estimate
 LEVEL = 0.95
 # For a difference between two arms in nested folds. Both values were set by simulation, and
 # `python -m tests.coverage` measures what they give.
-SHARED_TRAINING = 1.2  # each row trains the models that score the others
+# Widens the interval, since each row also trains the models that score other rows.
+SHARED_TRAINING = 1.2
 TABLE_TO_TABLE = 30  # on n rows, a change varies between tables by √(this/n) of its own size
 _FEW = 30  # fewer values than this say too little about their own shape
 _FEW_TO_CLIP = 10
@@ -32,12 +33,15 @@ def _quantile(count: int, level: float) -> float:
 
 
 def t_reach(values: np.ndarray, level: float, share: float) -> np.ndarray:
-    """How far the t-interval of the mean reaches below and above it, for a variance of s²·share.
+    """How far the t-interval reaches below and above the mean, whose variance is s²·share.
 
-    One huge value widens both sides, although it is evidence for one of them. Clipping the high
-    values can only lower the mean, so a lower end for the clipped values holds for the mean too.
-    It is used where a value lies three interquartile ranges beyond a quartile, or where all have
-    one sign and differ twentyfold.
+    One huge value widens both sides of a t-interval, although it is evidence for only one side.
+    Clipping the high values can only lower the mean. So a lower bound for the clipped values' mean
+    is also a lower bound for the unclipped mean, and the tighter bound is used. The upper side is
+    treated likewise.
+
+    Values are clipped only if one lies three interquartile ranges beyond a quartile, or if all have
+    the same sign and differ twentyfold.
     """
     factor = _quantile(len(values), level) * np.sqrt(share)
 
@@ -56,10 +60,12 @@ def t_reach(values: np.ndarray, level: float, share: float) -> np.ndarray:
 def reach(values: np.ndarray, level: float = LEVEL, overlap: float = 0.0) -> np.ndarray:
     """How far the interval of the mean reaches below and above it.
 
-    The mean's variance is s²·(1/n + overlap); for folds, overlap = test rows/training rows is
-    Nadeau and Bengio's correction. For many independent values the interval is a Bayesian
-    bootstrap, widened by t/z: it agrees with the t-interval on normal values, and leans with
-    skewed ones. A bootstrap cannot leave the range of its values, so few get the t-interval.
+    The mean's variance is s²·(1/n + overlap). For folds, overlap = test rows/training rows, which
+    is Nadeau and Bengio's correction.
+
+    Many independent values get a Bayesian bootstrap, widened by t/z. It agrees with the t-interval
+    on normal values, and is asymmetric on skewed ones. Few values get the t-interval, because a
+    bootstrap cannot reach beyond their range.
     """
     if len(values) > _MOST:
         values = deviations(
@@ -77,7 +83,10 @@ def reach(values: np.ndarray, level: float = LEVEL, overlap: float = 0.0) -> np.
 
 
 def deviations(means: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """For blocks of unequal sizes: values whose mean varies as the mean over all rows does."""
+    """Each block's deviation from the overall mean, weighted by the block's size.
+
+    The mean of these values has the same variance as the mean over all rows.
+    """
     means, sizes = means[sizes > 0], sizes[sizes > 0]
     result: np.ndarray = (means - np.average(means, weights=sizes)) * sizes / sizes.mean()
     return result
@@ -96,7 +105,7 @@ class OutOfFold:
 
     @property
     def deviations(self) -> np.ndarray:
-        """Of each block's mean over the folds that held it out."""
+        """The `deviations` of each block's mean error over the folds that held it out."""
         sizes = self.sizes.sum(0)
         return deviations((self.errors * self.sizes).sum(0) / sizes.clip(1), sizes)
 
@@ -107,12 +116,13 @@ class Sample:
 
     values: np.ndarray
     overlap: float = 0.0
-    # On a fixed test set, replicates are only seeds. The choice of rows adds to their spread:
-    # `deviations` of the training blocks and of the held-out blocks.
+    # On a fixed test set, replicates differ only in their seeds, so the choice of rows adds
+    # uncertainty of its own. These are the `deviations` of the training blocks and of the held-out
+    # blocks.
     rows: tuple[np.ndarray, ...] = ()
     out_of_fold: OutOfFold | None = None
     row_spread: float = 0.0  # the standard deviation of single rows' values, where it is known
-    step: float = 0.0  # of a share such as accuracy: what one test row changes it by
+    step: float = 0.0  # For a share such as accuracy: how much a single test row changes it.
 
     def __sub__(self, other: Sample) -> Difference:
         rows = tuple(own - theirs for own, theirs in zip(self.rows, other.rows, strict=True))
@@ -123,7 +133,10 @@ class Sample:
         return Difference(self.values - other.values, self.overlap, rows, paired, step=self.step)
 
     def reach_of_rows(self, level: float) -> np.ndarray:
-        """The part that more seeds would leave as it is."""
+        """The part of the interval that comes from the choice of rows.
+
+        More seeds do not shrink it.
+        """
         sources = [
             t_reach(part, level, 1 / len(part)) if self.step else reach(part, level)
             for part in self.rows
@@ -142,7 +155,7 @@ class Sample:
         return Estimate(mean=mean, low=max(mean - below, floor), high=mean + above)
 
     def size(self) -> Estimate:
-        """The estimate of an error or a norm, which stays within the bounds of its values' kind."""
+        """The estimate of an error or a norm, with its interval kept within the possible values."""
         result = self.estimate(floor=0.0 if self.values.min() >= 0 else -np.inf)
         if self.step and result.high is not None:
             result.high = min(result.high, 1.0)
@@ -156,15 +169,19 @@ class Difference(Sample):
         return np.asarray(np.hypot(super().reach_of_rows(level), self._one_more_row(level)))
 
     def _one_more_row(self, level: float) -> float:
-        """A few rows that all favour one arm have little spread, so one more is imagined."""
+        """The uncertainty that one more test row would add to a share such as accuracy.
+
+        Without it, a few rows that all favour one arm would give too narrow an interval.
+        """
         return float(ndtri((1 + level) / 2)) * self.step * bool(self.values.any())
 
     def reach(self, level: float) -> np.ndarray:
-        """In nested folds the evidence is the rows' out-of-fold differences.
+        """How far the interval of the difference reaches below and above its mean.
 
-        Those miss the noise of training, so the folds' own interval is the least allowed. They
-        also miss that an effect is larger on some tables than on others, which stretches the end
-        that lies away from zero.
+        In nested folds, the interval comes from the rows' out-of-fold differences. Those leave out
+        the noise of training, so the interval is at least as wide as that of the folds'
+        differences. They also leave out that an effect is larger on some tables than on others, so
+        the end that lies away from zero is stretched.
         """
         if self.out_of_fold is None or len(blocks := self.out_of_fold.deviations) < 2:
             return super().reach(level)

@@ -20,8 +20,8 @@ def loss(held: HeldOutputs, has_classes: bool, temperature: float = 1.0) -> floa
 def temperature(validation: Sequence[HeldOutputs]) -> float:
     """The divisor of the logits that gives these predictions the lowest log loss.
 
-    If every prediction is right, that loss falls all the way to a temperature of 0. So one
-    prediction's worth of the targets is spread over all classes.
+    If every prediction is right, the loss keeps falling as the temperature goes to 0. To prevent
+    that, the targets are smoothed by as much as one prediction weighs.
     """
     from scipy.optimize import minimize_scalar  # slow to import
 

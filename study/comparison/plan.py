@@ -63,9 +63,10 @@ class Plan:
         return [{name: place[name] for name in names} for place in self.places]
 
     def zero_started(self, name: str) -> list[dict[str, Arm]]:
-        """In each place, the control and this arm from a start of zeros, to be tuned anew.
+        """The control and this arm with starting weights of zero, for each of `places`.
 
-        There are none unless the model is linear and trained from another start.
+        They are tuned anew. The list is empty unless the model is linear, is trained by gradients,
+        and starts from other weights.
         """
         experiment = self.experiment
         zeros, search = (
@@ -140,7 +141,7 @@ def plan(experiment: ResolvedExperiment, resources: Resources) -> Plan:
 
 
 def _solvable(regularizer: Regularizer, task: Task) -> bool:
-    """Best subsets are solved for regression only."""
+    """Whether the arm has an exact solution for this task. Best subsets need regression."""
     form = regularizer.exact
     return task.solvable and form is not None and not (form.subset and task.classes)
 
@@ -195,7 +196,7 @@ def _references(
 
 
 def _design(experiment: ResolvedExperiment, first: Replicate, weights: Weights) -> Design:
-    """As it is when every replicate is like the first."""
+    """The study's design, assuming that every replicate has the size of the first."""
     return Design(
         scheme=experiment.confirm.scheme,
         folds=None,

@@ -1,4 +1,4 @@
-"""The effect of an arm's strength at one fixed learning rate, which is its winner's."""
+"""The effect of an arm's strength alone, with the learning rate fixed at the winner's."""
 
 from collections.abc import Callable, Mapping, Sequence
 
@@ -24,7 +24,7 @@ def along_strength(arm: Arm, winner: Setting, points: int) -> list[Setting]:
 
 
 def _is_confounded(arm: Arm) -> bool:
-    """Whether its trials differ in both strength and rate."""
+    """Whether the arm's trials differ in both the strength and the learning rate."""
     return {"lr", arm.regularizer.strength} <= free(arm.space).keys()
 
 

@@ -16,27 +16,33 @@ DIVERGED_ERROR = 100  # times the largest error of a sound replicate
 
 @dataclass(frozen=True)
 class Samples:
-    """A diverged replicate is never dropped. It scores the value that marks divergence."""
+    """The scores of one confirmed setting in each replicate.
+
+    A replicate that diverged is not dropped. It gets the loss at which it was declared diverged.
+    """
 
     design: Design
     outcome: Outcome  # of one trial
 
     @property
     def overlap(self) -> float:
-        """A cap on the training rows does not make the folds overlap more."""
+        """The folds' overlap, for Nadeau and Bengio's correction.
+
+        `data.train_rows` does not raise it.
+        """
         design = self.design
         is_forward = design.folds == "forward"
         others = design.train_rows if is_forward else design.final_rows - design.test_rows
         return design.test_rows / others if SCHEMES[design.scheme].repeats_search else 0.0
 
     def loss(self, part: int) -> Sample:
-        """On the TRAIN or the HELD_OUT rows."""
+        """The loss on the TRAIN rows or on the HELD_OUT rows."""
         outcome = self.outcome
         values = np.where(outcome.diverged[0], outcome.ceiling[0], outcome.final[0, :, part])
         return self._sample(values, np.array([fit.blocks[part] for fit in outcome.fitted[0]]), part)
 
     def errors(self, metrics: Sequence[Metric]) -> dict[str, Sample]:
-        """On the test rows, by each of the metrics that is defined there."""
+        """The test errors, by each metric that is defined on the test rows."""
         result, diverged, design = {}, self.outcome.diverged[0], self.design
         for at, metric in enumerate(metrics):
             values = self.outcome.curves[0, :, -1, error_column(at, HELD_OUT)]

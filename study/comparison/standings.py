@@ -82,7 +82,7 @@ class Standings:
         return replace(whole, out_of_fold=replace(whole.out_of_fold, errors=np.array(errors)))
 
     def overall(self, of: Callable[[Confirmed], Sample]) -> Sample:
-        """What following the recommendation gives."""
+        """The test scores to expect from the recommendation, including its choice of arm."""
         return self._picked(self._recommended, of)
 
     @property

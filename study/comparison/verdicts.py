@@ -28,16 +28,20 @@ class Judge:
         return max(self.measure.resolution * (self.guessing - error), _FLOAT32 * abs(error))
 
     def margin(self, error: float, row_spread: float) -> float:
-        """The smallest change that matters: a share of the error.
+        """The smallest change that matters, which is a share of the error.
 
-        A constant added to the user's own function would move that, so there it is a share of the
-        standard deviation of the rows' values. For squared errors the two are alike.
+        The user's own loss or metric may include an arbitrary constant, which would shift the
+        error. So there the margin is a share of the standard deviation of the rows' values. For
+        squared errors, the two rules give similar margins.
         """
         size = error if self.measure.has_zero else row_spread
         return max(self.share * size, self.rounding(error))
 
     def _interval(self, first: Sample, second: Sample, level: float) -> Estimate:
-        """An error cannot fall by more than it is, so the errors' own intervals bound it."""
+        """The interval of first minus second.
+
+        An error cannot fall below zero, so each error's own interval bounds the difference.
+        """
         result = (first - second).estimate(level)
         if not self.measure.has_zero or result.low is None or result.high is None:
             return result
@@ -69,7 +73,8 @@ class Judge:
             result.verdict = "helps" if adjusted.mean < 0 else "hurts"
             return result
         if abs(adjusted.mean) <= margin:
-            # To be within the margin is two one-sided claims, of which at most one can be false.
+            # "Within the margin" consists of two one-sided claims. At most one of them can be
+            # false, so each is tested at the full error rate.
             level = 2 * level - 1
             below, above = difference.reach(level)
             result.negligible = bool(max(below - adjusted.mean, adjusted.mean + above) <= margin)
@@ -80,7 +85,10 @@ class Judge:
 
 
 def _shortfall(difference: Sample, level: float, margin: float) -> Shortfall:
-    """An interval narrows as 1/√n, until it no longer holds the margin's nearer end."""
+    """How many times more rows or replicates would settle an undecided verdict.
+
+    The interval is assumed to narrow as 1/√n, until it excludes the nearer end of the margin.
+    """
     mean = float(difference.values.mean())
     room = max(abs(abs(mean) - margin), 1e-100)
     side = int((mean < 0) == (abs(mean) > margin))  # 0 is the lower end, and 1 the upper
@@ -94,6 +102,6 @@ def _shortfall(difference: Sample, level: float, margin: float) -> Shortfall:
 
 
 def recommend(experiment: Experiment, errors: Mapping[str, float], margin: float) -> str:
-    """Of the arms within the margin of the lowest validation error, that with fewest strengths."""
+    """The arm with the fewest strengths, among those within the margin of the lowest error."""
     close = [arm for arm, error in errors.items() if error <= min(errors.values()) + margin]
     return min(close, key=lambda arm: (len(experiment.regularizer(arm).strengths), errors[arm]))

@@ -73,7 +73,10 @@ def _arms(experiment: Experiment) -> Iterator[str]:
         yield "search.arms names only the control. Add a regularizer, as in --arms none,l2."
     values = len(experiment.vary.values) if experiment.vary else 1
     if (total := search.trials * len(experiment.arms) * values) > MAX_TRIALS:
-        yield f"That is {total:,} trials in all; the limit is {MAX_TRIALS:,}. Lower search.trials."
+        yield (
+            f"The study would have {total:,} trials in all; the limit is {MAX_TRIALS:,}. "
+            "Lower search.trials."
+        )
 
 
 def _ranges(experiment: Experiment) -> Iterator[str]:
@@ -163,7 +166,7 @@ def _changed(training: TrainingSettings, keys: tuple[str, ...]) -> list[str]:
 
 
 def _own_training(experiment: Experiment) -> Iterator[str]:
-    """A setting that the user's code takes the place of is never ignored."""
+    """Refuses settings that the user's own code replaces, rather than ignoring them."""
     training = experiment.training
     for code, replaced in (("optimizer", ("momentum", "betas")), ("schedule", ("warmup_epochs",))):
         for key in _changed(training, replaced) if is_code(getattr(training, code)) else ():

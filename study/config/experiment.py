@@ -21,7 +21,7 @@ Fraction = Annotated[float, Field(ge=0, lt=1)]
 
 
 def _ends(value: object) -> object:
-    """One number pins a range."""
+    """Reads a range. A single number stands for both ends, which fixes the value."""
     ends = value.split(",") if isinstance(value, str) else value
     if isinstance(ends, int | float):
         return (ends, ends)
@@ -74,12 +74,18 @@ class TrainingSettings(Section):
 
     @property
     def has_l2_in_loss(self) -> bool:
-        """Clipping tells the two forms apart: it shortens a penalty's gradient, not a decay."""
+        """Whether L2 must be a term of the loss, and cannot be the optimizer's weight decay.
+
+        The two differ only under clipping, which shortens a penalty's gradient but not a decay.
+        """
         return bool(self.clip_norm) and self.form == "penalty" and not self.algorithm.decoupled
 
     @property
     def algorithm(self) -> Optimizer:
-        """Lines of torch that approach an exact solution assume plain gradient descent."""
+        """The optimizer's traits.
+
+        An exact solution counts as SGD, because the report's torch code reaches it by SGD.
+        """
         if self.exact or self.optimizer in OPTIMIZERS:
             return OPTIMIZERS["sgd" if self.exact else self.optimizer]
         like = OPTIMIZERS[self.behaves_like or "sgd"]
@@ -162,7 +168,7 @@ class Experiment(Section):
 
     @property
     def single_arms(self) -> dict[str, Regularizer]:
-        """The arms, with each combination's parts in its place."""
+        """The arms, with each combination replaced by its parts."""
         return {part: self.regularizer(part) for arm in self.arms for part in arm.split(PLUS)}
 
     @property
@@ -179,7 +185,10 @@ class Experiment(Section):
     def regularizer(
         self, arm: str, functions: Mapping[str, Callable[..., Any]] | None = None
     ) -> Regularizer:
-        """The user's own arm hides a built-in one. Only training needs the user's `functions`."""
+        """The regularizer of this arm. An arm of the user's replaces a built-in arm of that name.
+
+        Only training needs `functions`, which holds the user's penalties.
+        """
         if PLUS in arm:
             names = arm.split(PLUS)
             if CONTROL in names or len(set(names)) < len(names):

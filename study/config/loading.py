@@ -27,7 +27,10 @@ MAX_FILE_BYTES = 1_000_000
 
 
 class _TextLoader(yaml.SafeLoader):
-    """Leaves scalars as text for pydantic to type: YAML reads `no` as false and `1e-3` as text."""
+    """Leaves scalars as text, so that pydantic decides their types.
+
+    YAML's own rules would read `no` as false, and `1e-3` as text.
+    """
 
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
         start: [(tag, pattern) for tag, pattern in resolvers if tag.endswith(":null")]
@@ -53,7 +56,8 @@ def _expanded_size(node: yaml.Node, known: dict[yaml.Node, float]) -> float:
     if isinstance(node, yaml.ScalarNode):
         return len(node.value) + 1
     if node not in known:
-        known[node] = math.inf  # which an alias inside the node itself will find
+        # An alias inside the node itself will find this, so a cycle counts as infinite.
+        known[node] = math.inf
         parts = chain(*node.value) if isinstance(node, yaml.MappingNode) else node.value
         known[node] = 1 + sum(_expanded_size(part, known) for part in parts)
     return known[node]
@@ -122,7 +126,7 @@ def _anchored(settings: Mapping[str, Any], folder: Path) -> dict[str, Any]:
 
 
 def _names_file(key: str, value: str) -> bool:
-    """Code may also be named as `package.module:function`."""
+    """Whether the value is a path. Code may also be named as `package.module:function`."""
     return bool(value) and (key in DATA_FILES or ".py:" in value)
 
 
@@ -140,7 +144,7 @@ def load(source: str | Path | None = None, *overrides: Mapping[str, Any]) -> Exp
 
 
 def _for_own_rows(base: dict[str, Any]) -> dict[str, Any]:
-    """What still holds of an experiment when the user's rows replace its data."""
+    """The settings of an experiment that still apply when the user's rows replace its data."""
     kind = lookup(with_defaults(base), "data.kind")
     if kind == "table" and not lookup(base, "data.bundled"):
         return base
@@ -177,7 +181,10 @@ def sweep_points(experiment: Experiment) -> list[Experiment]:
 
 
 def _can_vary(key: str) -> bool:
-    """A table is read once, and the model's code loaded once, for the whole sweep."""
+    """Whether a sweep can vary this setting.
+
+    A table's reading settings cannot vary, because it is read once for the whole sweep.
+    """
     section, _, name = key.partition(".")
     if section == "data":
         return name == "train_rows" or name not in TableData.model_fields

@@ -12,7 +12,7 @@ FROM_PYTHON = "python:"  # stands in an experiment for a callable that was passe
 
 
 def is_code(value: Any) -> bool:
-    """As opposed to the name of something built in."""
+    """Whether the value names the user's code, and not something built in."""
     return callable(value) or ":" in str(value)
 
 

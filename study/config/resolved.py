@@ -21,12 +21,15 @@ class ResolvedTraining(TrainingSettings):
     @model_validator(mode="before")
     @classmethod
     def _without_nulls(cls, values: Any) -> Any:
-        """Version 0.1.0 stored a sweep's null as it was. It meant one batch, or no stacking."""
+        """Reads the nulls that version 0.1.0 stored for a sweep.
+
+        They meant one batch, or no stacking.
+        """
         meant = {"batch_size": sys.maxsize, "stacked": False}
         return {k: meant.get(k) if v is None else v for k, v in dict(values).items()}
 
     def steps(self, rows: int) -> int:
-        """Of gradient descent in one fit. A single row left over joins the last batch."""
+        """The number of gradient steps in one fit. A single row left over joins the last batch."""
         size = min(self.batch_size, rows)
         return self.epochs * (rows // size + (rows % size > 1))
 

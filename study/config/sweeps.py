@@ -10,7 +10,10 @@ def _own_values(experiment: Experiment, key: str) -> list[object]:
 
 
 def sweep_values(experiment: Experiment) -> list[float | str | None]:
-    """One for each point: a number where the setting is one, and None without a sweep."""
+    """The varied value at each point of the sweep, as a number if possible.
+
+    None without a sweep.
+    """
     if experiment.vary is None:
         return [None]
     values = _own_values(experiment, experiment.vary.setting)
@@ -30,6 +33,7 @@ def lead_point(experiment: Experiment) -> int:
         return 0
     values = _own_values(experiment, experiment.vary.setting)
     own = lookup(experiment.model_dump(), experiment.vary.setting)
-    if own is None and experiment.vary.setting == "data.train_rows":  # a table: the nearest to all
+    # For a table, the largest value comes nearest to using all rows.
+    if own is None and experiment.vary.setting == "data.train_rows":
         own = max(value or 0 for value in values if isinstance(value, int | None))
     return values.index(own) if own in values else 0

@@ -16,9 +16,11 @@ from study.errors import BadInput
 from study.records import Design
 from study.tasks.base import Task
 
-# Below these numbers of rows a test set would be too small to trust, and nesting is affordable.
+# Below these numbers of rows, a test set would be too small to trust, and nested cross-validation
+# is affordable.
 NESTED_BELOW_EXACT, NESTED_BELOW_TRAINED = 5_000, 1_000
-# On so few rows, the choice of a strength depends on how the folds happened to fall.
+# Below this number of rows, the best strength depends on the luck of the split, so the search
+# repeats its folds.
 REPEATED_SEARCH_BELOW = 500
 SEEDS = 5
 
@@ -60,7 +62,8 @@ class FixedSource(Source):
             most = max(2, len(np.unique(table.times[own])) // 4)
             return min(folds, most), min(2 * folds, most)
         if table.groups is not None and (groups := len(np.unique(table.groups[own]))) < 3 * folds:
-            # Dividing a few groups again gives the same folds, which would pass for more evidence.
+            # Splitting a few groups again would give the same folds, which would be mistaken for
+            # more evidence.
             return min(folds, groups), min(folds, groups)
         search_repeats = 2 if exact and own.sum() < REPEATED_SEARCH_BELOW else 1
         return folds * search_repeats, folds * (3 if exact else 2)
@@ -85,7 +88,10 @@ class FixedSource(Source):
         )
 
     def contents(self, experiment: Experiment) -> Iterator[str | np.ndarray]:
-        """What was read, not the file: the same table saved another way has the same digest."""
+        """The values that the digest covers: the table as it was read, and not the file's bytes.
+
+        So the same table has the same digest in any file format.
+        """
         table = self.table
         if isinstance(table.features, np.ndarray):
             yield table.features

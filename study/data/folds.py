@@ -21,8 +21,8 @@ def fold(table: Table, experiment: ResolvedExperiment, draw: Draw, task: Task) -
         x, x_held = encoder.transform(rows), encoder.transform(table.features.iloc[held])
         unpenalized = [at for at, name in enumerate(encoder.sources) if name in table.unpenalized]
         if task.rescalable:
-            # A network needs a target of unit scale. A linear model does not, and without
-            # scaling its λ means what it means in other libraries.
+            # A network needs a target of unit scale. A linear model does not, and an unscaled
+            # target keeps its λ comparable with other libraries.
             shift = float(y.mean())
             scale = 1.0 if experiment.model.kind == "linear" else float(y.std()) or 1.0
             y, y_held = (y - shift) / scale, (y_held - shift) / scale

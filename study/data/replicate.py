@@ -36,7 +36,7 @@ def draws(purpose: Purpose, count: int, outer: int | None = None) -> tuple[Draw,
 
 @dataclass(frozen=True)
 class Replicate:
-    """Its held-out rows are validation rows in a search, and test rows in a confirmation."""
+    """The data of one fit. The held-out rows validate in a search, and test in a confirmation."""
 
     x: np.ndarray  # or `LiveRows`, which only a plain fitter is given
     y: np.ndarray

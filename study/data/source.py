@@ -48,14 +48,14 @@ class Source(ABC):
 
     @abstractmethod
     def contents(self, experiment: Experiment) -> Iterator[str | np.ndarray]:
-        """All that makes it this data and no other, for a digest."""
+        """Everything that identifies this data, for its digest."""
 
     def with_splits(self, design: Design, experiment: ResolvedExperiment) -> Design:
         """The design, with the sizes and the kind of this data's splits."""
         return design
 
     def why_unsendable(self) -> str:
-        """Empty if workers can have a copy."""
+        """Why the data cannot be copied to workers. Empty if it can."""
         return ""
 
     def population(self, experiment: Experiment) -> SyntheticData | None:
@@ -64,5 +64,5 @@ class Source(ABC):
 
 
 def batch_size_for(rows: int) -> int:
-    """32, and on large data whatever power of two makes about 64 steps an epoch."""
+    """The default batch size: 32, or on large data the power of two that gives about 64 batches."""
     return min(1024, max(32, 1 << (rows // 64).bit_length()))

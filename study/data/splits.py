@@ -85,7 +85,7 @@ class Splits:
         return self._fold(rows, draw.number, count, f"search folds {draw.outer}")
 
     def _fold(self, rows: np.ndarray, number: int, count: int, purpose: str) -> Split:
-        """One of `count` folds. Past `data.folds`, the rows are shuffled and divided again."""
+        """Fold `number` of `count`. After every `data.folds` folds, the rows are split anew."""
         table = self.table
         if table.times is not None:
             return self._forward(rows, table.times[rows], number, count)
@@ -97,7 +97,10 @@ class Splits:
     def _stratified_copies(
         self, rows: np.ndarray, groups: np.ndarray, number: int, purpose: str
     ) -> Split:
-        """Copies have one class, so the first of each is dealt out by class and the rest follow."""
+        """A fold that is stratified by class and keeps copied rows together.
+
+        All copies of a row have one class. So the originals are split, and the copies follow them.
+        """
         originals = rows[np.unique(groups, return_index=True)[1]]
         held = self._shuffled(originals, None, number, purpose)[1]
         is_held = np.isin(groups, groups[np.searchsorted(rows, held)])
@@ -128,7 +131,11 @@ class Splits:
         return rows[train], rows[held]
 
     def _forward(self, rows: np.ndarray, times: np.ndarray, number: int, count: int) -> Split:
-        """The later half of the times is scored in `count` stretches, each from all before it."""
+        """A fold that runs forward in time.
+
+        The later half of the times is cut into `count` stretches. Each is held out in turn, and the
+        model trains on all earlier rows.
+        """
         moments = np.unique(times)
         stretch = max(1, len(moments) // max(2 * count, self.data.folds))
         if len(moments) <= max(count, 2):

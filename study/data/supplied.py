@@ -55,7 +55,7 @@ def source_for(
 
 
 def _made(factory: Callable[[], Any], seed: int) -> Any:
-    """It is seeded, so that a random split inside it is the same in a resume."""
+    """Calls the data factory with seeded generators, so that a resume gets the same rows."""
     from study.usercode.randomness import Randomness
 
     with refused("data.factory failed"), Randomness().seeded(seed % 2**32):
@@ -105,7 +105,10 @@ def _pair(data: Any) -> Any:
         return list(data)
     x, y = _array(data[0]), _array(data[1])
     if not x.ndim or not y.ndim or len(x) != len(y):
-        raise BadInput(f"The inputs have shape {x.shape} and the targets {y.shape}: rows differ.")
+        raise BadInput(
+            f"The inputs have shape {x.shape} and the targets {y.shape}. "
+            "They must have the same number of rows."
+        )
     return x, y
 
 
@@ -129,7 +132,10 @@ def _frame(x: Any, y: Any, target: str) -> pd.DataFrame:
         flat = np.asarray(x).reshape(len(x), -1)
         x = pd.DataFrame(flat, columns=[f"x{at}" for at in range(flat.shape[1])])
     if np.size(y) != len(y):
-        raise BadInput("Several targets a row need a custom model with its own loss, on arrays.")
+        raise BadInput(
+            "Each row has several targets. That needs a custom model with its own loss, "
+            "and the data as arrays."
+        )
     if target in x.columns:
         raise BadInput(
             f"The inputs have a column '{target}', the target's name. Drop or rename it."

@@ -14,7 +14,10 @@ from study.tasks.base import Task
 
 
 def true_weights(data: SyntheticData) -> np.ndarray:
-    """The non-zero ones are evenly spaced, so that their features are the least correlated."""
+    """The true weights.
+
+    The non-zero ones are evenly spaced, to keep their features least correlated.
+    """
     count = data.features if data.nonzero is None else data.nonzero
     weights = np.zeros(data.features)
     weights[np.arange(count) * data.features // max(count, 1)] = data.weight
@@ -33,7 +36,10 @@ def correlated(z: np.ndarray, correlation: float) -> np.ndarray:
 
 
 class SyntheticSource(Source):
-    """It holds no rows. A sweep may change the population, so each call is told which it is."""
+    """Draws synthetic rows on demand.
+
+    It keeps no settings of its own, because a sweep may change the population between calls.
+    """
 
     def population(self, experiment: Experiment) -> SyntheticData:
         assert isinstance(experiment.data, SyntheticData)
@@ -46,7 +52,11 @@ class SyntheticSource(Source):
         yield from (experiment.data.model_dump_json(), str(experiment.seed))
 
     def replicate(self, experiment: ResolvedExperiment, draw: Draw, task: Task) -> Replicate:
-        """Each part has its own streams, so a sweep over rows keeps its held-out rows."""
+        """One draw of the data.
+
+        Training and held-out rows have separate random streams. So a sweep over the number of
+        training rows keeps the same held-out rows.
+        """
         data, seed = self.population(experiment), draw.seed(experiment.seed)
         weights = true_weights(data)
 

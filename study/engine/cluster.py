@@ -21,16 +21,20 @@ _DASKS_MODULES = ("dask.", "distributed.", "tornado.")
 
 @cache
 def _installation() -> dict[str, str]:
-    """A library's build may differ, as torch's does between a CPU and a GPU."""
+    """The versions that must agree between machines.
+
+    A library's build may differ, as torch's does between a CPU and a GPU.
+    """
     versions = {name: metadata.version(name).partition("+")[0] for name in NUMERICAL_LIBRARIES}
     return {"regstudy": code_digest(), **versions}
 
 
 @cache
 def _free_the_global_generator() -> None:
-    """A worker's other threads draw from `random`, as for the jitter of a heartbeat.
+    """Gives a Dask worker's other threads a random generator of their own.
 
-    That would change the draws of the user's code from run to run, so they get their own.
+    They draw from `random`, as for the jitter of a heartbeat. That would change the draws of the
+    user's code from run to run.
     """
     own = random.Random()
     stand_in = SimpleNamespace(
@@ -81,7 +85,8 @@ def cluster_pool(address: str, resources: Resources, note: Callable[[str], None]
         for failure in filter(None, client.run(check, on_error="return").values()):
             other = BadInput("The cluster's workers need this same version of regstudy installed.")
             raise failure if isinstance(failure, BadInput) else other
-        # As a task's result, unlike scattered data, it outlives the workers that hold it.
+        # The resources are sent as a task's result. Unlike scattered data, Dask can restore that if
+        # the workers that hold it are lost.
         with warnings.catch_warnings(action="ignore"):  # of a large graph
             handle = client.submit(partial(_same, resources), pure=False)
         yield Pool(client.get_executor(pure=False), handle, check)

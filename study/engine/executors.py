@@ -65,7 +65,8 @@ def _start_worker(
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the study's to handle
     when_ended(psutil.Process(study_pid), lambda: os._exit(1))
     gc.set_threshold(50_000)  # imports and MLflow's writes make many objects, and little garbage
-    # A DataLoader's workers cannot start by loky's method, so the platform's is put back.
+    # A DataLoader's workers cannot start by loky's start method, so the platform's default is
+    # restored.
     multiprocessing.set_start_method(None, force=True)
     _installed.append(resources)
     for load in imports:

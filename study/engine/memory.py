@@ -33,6 +33,6 @@ def task_bytes(request: Request) -> int:
 
 
 def outcome_bytes(request: Request) -> int:
-    """What the study's own process holds of the answer: three curves a fit, in three copies."""
+    """The outcome's memory in the main process: three copies of each fit's three curves."""
     points = len(fitter_for(request.experiment).epochs)
     return len(request.settings) * len(request.draws) * points * 3 * 8 * 3

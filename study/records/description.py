@@ -28,7 +28,7 @@ class Description(BaseModel):
     rules: int = 1  # the edition of the rules by which the table was read
 
     def changes_since(self, stored: "Description") -> list[str]:
-        """What today's rules do with the table of a study that was stored under earlier ones."""
+        """How today's rules read the table of a study that was stored under earlier rules."""
         before = {column.name: column for column in stored.columns}
         if stored.rules == self.rules or list(before) != [column.name for column in self.columns]:
             return []

@@ -13,10 +13,11 @@ PRECISION = 1e-5
 
 @dataclass(frozen=True)
 class Measure:
-    """Inside a study its value is an error, and lower is better."""
+    """The loss or metric that a study judges by. Inside a study it is an error: lower is better."""
 
     metric: Metric | None = None  # None for the loss
-    # A perfect prediction has the error 0. The user's own function may hold any constant.
+    # Whether a perfect prediction has the error 0. That is unknown for the user's own function,
+    # which may include any constant.
     has_zero: bool = True
     # Differences below this share of the constant prediction's error are rounding error.
     resolution: float = PRECISION**2
@@ -27,7 +28,7 @@ class Measure:
 
     @property
     def name(self) -> str:
-        """That of a built-in metric, or of the user's function."""
+        """The name of the built-in metric, or of the user's function."""
         return self.metric.name if self.metric and self.metric.name in METRICS else self.label
 
     @property
@@ -35,7 +36,7 @@ class Measure:
         return self.metric is not None and self.metric.is_share
 
     def shown(self, error: Any) -> Any:
-        """An error in the metric's own direction."""
+        """Converts an error back to the metric, as from 1 − accuracy to accuracy."""
         return self.metric.shown(error) if self.metric and error is not None else error
 
     def shown_estimate(self, error: Estimate) -> Estimate:
@@ -46,7 +47,10 @@ class Measure:
 
 
 def loss_measure(experiment: Experiment, classes: int) -> Measure:
-    """A squared error is as fine as the square of the predictions' precision."""
+    """The measure for a study that is judged by its loss.
+
+    A squared error's resolution is the square of the predictions' precision.
+    """
     own = experiment.model.loss is not None
     return Measure(None, not own, PRECISION if classes and not own else PRECISION**2)
 

@@ -12,7 +12,7 @@ MOST_FACTOR = 100.0  # a larger shortfall is stored as this
 
 
 class Estimate(BaseModel):
-    """A mean and its interval, which one replicate cannot give."""
+    """A mean and its interval. With a single replicate there is no interval."""
 
     mean: float
     low: float | None
@@ -43,8 +43,9 @@ class Curves(BaseModel):
 class Risk(BaseModel):
     """The expected test loss of a linear model, in parts that sum to it. Means over replicates."""
 
-    leftover_start: float  # starting weights that survive where no training row points
-    unseen_signal: float  # the other error in those directions
+    # The error from starting weights that survive in the directions that no training row spans.
+    leftover_start: float
+    unseen_signal: float  # the rest of the error in those directions
     span_error: float  # error within the span of the training rows
     intercept: float
     noise: float

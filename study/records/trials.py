@@ -30,7 +30,7 @@ class Trial(BaseModel):
 
     @property
     def error(self) -> float:
-        """What the search minimizes."""
+        """The validation error, which the search minimizes."""
         error = self.val_loss if self.metric_error is None else self.metric_error
         return math.inf if error is None else error
 

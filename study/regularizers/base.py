@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
 # One trial's values: the learning rate `lr` and its arm's strengths.
 Setting = dict[str, float]
-# A hook gets one setting as numbers, or several as tensors [trial, 1], and answers in kind.
+# A hook gets one setting as numbers, or several settings as tensors [trial, 1]. It returns the same
+# form.
 Hook = Callable[[Mapping[str, Any]], Any]
 Ends = tuple[float, float]
 # Given a purpose, each replicate's random stream for it.
@@ -136,14 +137,16 @@ class Regularizer:
     dropout: Hook | None = None  # the rate
     batch: BatchHook | None = None  # changes each training batch
     ascent: Hook | None = None  # how far uphill from the weights the gradient is taken
-    # A running mean of the weights is scored in their place. Given the settings as tensors and
-    # the steps in an epoch, this is the share of that mean that each step's weights get.
+    # If this is given, a moving average of the weights is scored in place of the weights. It gets
+    # the settings as tensors and the number of steps in an epoch. It returns the newest weights'
+    # share of the average.
     average: Callable[[Mapping[str, Tensor], int], Tensor] | None = None
     last_epoch: Hook | None = None
     # A term of the training loss: the module and one setting → a scalar.
     penalty: Callable[[Any, Setting], Tensor] | None = None
     lines: Lines | None = None  # the hooks in torch; `decay`, `threshold`, `last_epoch` need none
-    # Each says why the arm makes no sense, if so, in words that follow the arm's name.
+    # Each returns the reason, if any, why the arm cannot work in a study. The reason is worded to
+    # follow the arm's name.
     objections: tuple[Callable[[Conditions], str | None], ...] = ()
     in_module: tuple[str, ...] = ()  # the strengths that the user's own factory or loop applies
     parts: tuple[str, ...] = ()  # of a combination: its arms
@@ -173,7 +176,7 @@ class Regularizer:
 
     @property
     def runs_module(self) -> bool:
-        """Whether it changes how the user's module is called, so that a trial run can fail."""
+        """Whether the arm changes how the user's module is called, so that it must be tried."""
         return any((self.dropout, self.batch, self.ascent, self.average, self.penalty))
 
     @property
@@ -185,6 +188,6 @@ class Regularizer:
         return len(self.strengths) == 1 and self.threshold is not None
 
     def coefficients(self, setting: Setting) -> tuple[float, float]:
-        """Those of ‖w‖₁ and of ½‖w‖²."""
+        """The coefficients of ‖w‖₁ and of ½‖w‖²."""
         l1, l2 = (hook(setting) if hook else 0 for hook in (self.threshold, self.decay))
         return l1, l2

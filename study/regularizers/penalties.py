@@ -21,7 +21,7 @@ L1_RATIO = Strength(
     symbol="L1 ratio",
     allows=lambda value: 0 < value <= 1,
     rule="must be above 0 and at most 1",
-    widest=lambda weights, epochs: (0.1, 0.9),  # beyond these it is all but L2 or L1
+    widest=lambda weights, epochs: (0.1, 0.9),  # beyond these it is almost pure L2 or L1
 )
 
 

@@ -1,4 +1,4 @@
-"""Settings that an arm takes over from other arms, so that it cannot lose for want of them."""
+"""Anchors: settings that an arm borrows from other arms, so that its search cannot miss them."""
 
 from collections.abc import Mapping
 

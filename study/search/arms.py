@@ -16,7 +16,11 @@ from study.tasks.metrics import Metric
 
 @dataclass(frozen=True)
 class Arm:
-    """A reference is an arm too, often of another experiment than the study's."""
+    """An arm with its search space.
+
+    A reference, such as exact ridge, is an `Arm` too. Its `experiment` often differs from the
+    study's.
+    """
 
     experiment: ResolvedExperiment
     size: Size

@@ -18,7 +18,10 @@ def free(space: Space) -> Space:
 
 
 def _values(axis: Axis, shares: np.ndarray) -> np.ndarray:
-    """From [0, 1] to the axis. Each step of a stepped axis gets a whole cell."""
+    """Maps shares in [0, 1] to values on the axis.
+
+    Each value of a stepped axis gets an equal share.
+    """
     margin = (axis.step or 0) / 2
     low, high = axis.low - margin, axis.high + margin
     values = low * (high / low) ** shares if axis.log else low + (high - low) * shares
@@ -28,7 +31,10 @@ def _values(axis: Axis, shares: np.ndarray) -> np.ndarray:
 
 
 def placed(space: Space, shares: np.ndarray) -> list[Setting]:
-    """Distinct settings, in the order of the rows of `shares`, which has the free axes' columns."""
+    """The distinct settings at these positions, in order.
+
+    `shares` is [setting, free axis], with values in [0, 1].
+    """
     columns = {name: np.full(len(shares), float(axis.low)) for name, axis in space.items()}
     for (name, axis), column in zip(free(space).items(), shares.T, strict=True):
         columns[name] = _values(axis, column)
@@ -37,7 +43,10 @@ def placed(space: Space, shares: np.ndarray) -> list[Setting]:
 
 
 def quasi_random(space: Space, count: int, seed: int) -> list[Setting]:
-    """A Sobol sequence, so a longer one starts with the shorter. On one axis it halves a grid."""
+    """Settings from a Sobol sequence, so a longer list starts with the shorter one.
+
+    With a single axis, the sequence is a grid whose spacing keeps halving.
+    """
     axes = free(space).values()
     if not axes:
         return placed(space, np.empty((1, 0)))
@@ -63,12 +72,15 @@ def grid(space: Space, count: int) -> list[Setting]:
 def opening(
     space: Space, count: int, seed: int, rate_exponent: float, decay: tuple[str, int] | None
 ) -> list[Setting]:
-    """A regularized arm's first trials: one in four from anywhere, the others from likely places.
+    """A regularized arm's first trials: three in four are likely settings, the rest anywhere.
 
-    A regularized fit is best when it converges. So a rate's place in its range is raised to
-    `rate_exponent`, which below 1 favours fast rates. `decay` names a weight decay's strength and
-    counts the steps. Decay acts through rate × λ × steps, so that product is set between 1 and 100
-    in two likely trials of three. The third keeps the whole range, for data that wants little.
+    A regularized fit does best when it converges, so likely settings have high learning rates. The
+    rate's position in its range is raised to `rate_exponent`, which favours high rates if it is
+    below 1.
+
+    `decay` has the name of a weight decay's strength, and the number of steps. Decay acts through
+    learning rate × λ × steps, so two likely settings in three have that product between 1 and 100.
+    The third draws λ from its whole range, in case the data needs little decay.
     """
     axes, anywhere = list(free(space)), iter(quasi_random(space, count, seed))
     if "lr" not in axes:
@@ -88,7 +100,10 @@ def opening(
 
 
 def around(space: Space, centre: Setting, trials: int) -> Space:
-    """A box about one setting: a quarter of each axis after 16 trials, shrinking as 1/√trials."""
+    """A box around one setting.
+
+    It spans a quarter of each axis after 16 trials, and shrinks as 1/√trials.
+    """
     reach = min(0.5, 0.52 / math.sqrt(trials))
 
     def narrowed(axis: Axis, value: float) -> Axis:

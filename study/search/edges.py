@@ -11,9 +11,12 @@ from study.search import winners
 from study.search.ranges import Space
 
 EDGE = 0.05  # the share of a range, at each end, that counts as its edge
-INSIDE = 0.15  # a trial this far from the edge that does as well shows the axis to be flat
-AS_WELL = 0.01  # a share of `winners.error_size`
-CHANCE_ROWS = 1_000  # a share's standard error on this many rows counts as no difference
+# If a trial this far from the edge does as well as the winner, the axis counts as flat.
+INSIDE = 0.15
+AS_WELL = 0.01  # "As well" means within this share of `winners.error_size`.
+# For a metric such as accuracy, a difference within its standard error on this many rows counts as
+# chance.
+CHANCE_ROWS = 1_000
 
 
 def pressed(
@@ -24,13 +27,13 @@ def pressed(
     measure: Measure,
     control: Trial | None,
 ) -> Iterator[tuple[str, bool]]:
-    """The edges towards which the error still falls: each value's name, and if it is the upper."""
+    """The edges towards which the error still falls, as (the value's name, is the upper edge)."""
     if winner.nonzeros == 0:  # once every weight is zero, no stronger setting can differ
         return
     complete = winners.ranked(trials)
     rounding = measure.resolution * (complete[-1].error - complete[0].error)
     tolerance = max(AS_WELL * winners.error_size(complete, measure), rounding)
-    if measure.is_share:  # it moves by whole rows, so a smaller difference is chance
+    if measure.is_share:  # accuracy moves by whole rows, so a small difference is chance
         tolerance = max(tolerance, math.sqrt(abs(winner.error * (1 - winner.error)) / CHANCE_ROWS))
     is_as_if_off = control is not None and abs(winner.error - control.error) <= tolerance
     neutral = regularizer.neutral
@@ -67,7 +70,7 @@ def widened(axis: Axis, limits: Ends, upper: bool, factor: int) -> Axis | None:
 
 
 def _place(axis: Axis, value: float) -> float:
-    """From 0 at the low end to 1 at the high end."""
+    """The value's position in its range, from 0 at the low end to 1 at the high end."""
     if axis.log:
         return math.log(value / axis.low) / math.log(axis.high / axis.low)
     return (value - axis.low) / (axis.high - axis.low)

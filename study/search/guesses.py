@@ -12,15 +12,17 @@ from study.search import designs
 from study.search.arms import Arm
 from study.search.ranges import Space
 
-# The control's first rates, as places in their range. The slowest ones seldom learn enough.
+# The control's first learning rates, as positions in their range. The lowest rates seldom learn
+# enough.
 CONTROL_PLACES = (0.7, 0.5, 0.9, 0.3)
-# An arm's first trials. Each has the rate's place between the control's and the fastest of the
-# range, rate × λ × steps for weight decay, and the place in its range for any other strength.
+# An arm's first trials. Each has three numbers. The first is the learning rate's position between
+# the control's best and the top of the range. The second is learning rate × λ × steps, for weight
+# decay. The third is the position of any other strength in its range.
 GUESSES = ((0.4, 4, 0.5), (0.9, 10, 0.75), (0.25, 1.5, 0.25), (0.6, 20, 0.5))
 
 
 def guesses(arm: Arm, space: Space, control: Setting | None) -> list[Setting]:
-    """`control` is the control's best setting so far."""
+    """The arm's first settings. `control` is the control's best setting so far."""
     axes, regularizer, training = designs.free(space), arm.regularizer, arm.experiment.training
     if regularizer.strength is None:
         return designs.placed(space, np.array(CONTROL_PLACES)[:, None]) if axes else []

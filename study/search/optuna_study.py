@@ -57,17 +57,21 @@ def _frozen(space: Space, trials: Sequence[Trial], values: Sequence[float]) -> l
 
 
 def _order(trial: Trial) -> tuple[int, float]:
-    """Diverged trials come last, and so teach the sampler where not to look."""
+    """The key by which trials are ranked. Diverged trials come last, so the sampler avoids them."""
     return ("complete", "pruned", "diverged").index(trial.state), trial.error
 
 
 def propose(
     space: Space, sampler: str, trials: Sequence[Trial], count: int, seed: int
 ) -> list[Setting]:
-    """With few trials TPE's kernels span much of the space, and it closes in slowly. So it is
-    asked for three trials in four within a box about the best, and for the others anywhere."""
+    """Asks the sampler for new settings.
+
+    With few trials, TPE's kernels span much of the space, so it closes in slowly. Therefore three
+    trials in four are proposed within a box around the best one, and the others anywhere.
+    """
     best = min(trials, key=_order)
-    if sampler == "gp":  # it can ask for a corner twice, and a setting always scores the same
+    # The Gaussian process can propose the same corner twice, which would only repeat a score.
+    if sampler == "gp":
         asked, tried = _asked(space, sampler, trials, count, seed), [t.setting for t in trials]
         new = [s for at, s in enumerate(asked) if s not in tried and s not in asked[:at]]
         return [*new, *random_settings(space, count - len(new), seed)]
@@ -94,7 +98,8 @@ def _asked(
                 seed=seed % 2**32, n_startup_trials=0, multivariate=True
             )
         )
-        # Ranks, because losses span many decades and a diverged trial has none.
+        # The sampler gets ranks, because losses span many orders of magnitude and a diverged trial
+        # has no loss.
         study.add_trials(_frozen(space, history, range(len(history))))
         distributions = {name: _distribution(axis) for name, axis in free(space).items()}
         asked = [study.ask(distributions).params for _ in range(count)]
@@ -116,7 +121,8 @@ class Pruner:
         with _quiet():
             study = optuna.create_study(pruner=rule)
         for curve in self.curves:
-            # The rule compares a trial's best loss so far, so the others get the same favour.
+            # The median rule judges a trial by its best loss so far, so the earlier trials are
+            # judged that way too.
             best = dict(zip(self.epochs, np.fmin.accumulate(curve).tolist(), strict=True))
             study.add_trial(create_trial(value=0.0, intermediate_values=best))
         running = [study.ask() for _ in range(count)]

@@ -36,7 +36,10 @@ def space(
 
 
 def limits(experiment: ResolvedExperiment, arm: str, weights: int) -> dict[str, Ends]:
-    """How far the ranges that the user did not set may extend. `weights` counts the penalized."""
+    """How far each default range may extend itself.
+
+    `weights` is the number of penalized weights.
+    """
     given = {*experiment.search.ranges_of(arm), *experiment.regularizers}
     return {
         strength.name: strength.widest(weights, experiment.training.epochs)
@@ -58,7 +61,7 @@ def holding(space: Space, settings: Iterable[Setting]) -> Space:
 
 
 def _rounded(axis: Axis) -> Axis:
-    """Two digits read well, and are the same on every machine."""
+    """Rounds the range to two digits, which read well and are the same on every machine."""
     if axis.step is not None:
         return axis
     return replace(axis, low=float(f"{axis.low:.2g}"), high=float(f"{axis.high:.2g}"))

@@ -1,7 +1,8 @@
-"""One arm's search, in rounds: ask for a fixed number of trials, train them, tell in order.
+"""One arm's search, which runs in rounds.
 
-What a round holds follows from the earlier rounds, and never from the number of trials asked
-for. That number only says when to stop, so a longer search starts with the shorter one.
+Each round proposes a fixed number of trials, trains them, and records their results in order. A
+round's settings depend only on the earlier rounds, and never on `search.trials`. That number only
+says when to stop, so a longer search starts with the same trials as a shorter one.
 """
 
 from __future__ import annotations
@@ -48,16 +49,17 @@ class Search:
         self.trials: list[Trial] = []
         self.space = self.arm.space  # what it has searched, which grows by extensions
         self._next_space = self.space  # with the extension that the next round will try
-        self.leaders: dict[str, Search] = {}  # whose winners it tries; see `link`
-        self.peers = [self]  # those that take as many rounds as it does
+        # The searches whose winners this one tries; see `link`.
+        self.leaders: dict[str, Search] = {}
+        self.peers = [self]  # the searches that take as many rounds as this one
         self.extensions = 0
         self._size = self.arm.experiment.search.round_size
         self._unexplored: Space | None = None  # the latest extension, until a round has tried it
-        self._may_overrun = False  # that extension is worth a round beyond the budget
+        self._may_overrun = False  # whether that extension may add a round after the last
         self._tried: set[tuple[float, ...]] = set()
-        self._has_run_out = False  # of settings to try
+        self._has_run_out = False  # whether no untried setting is left
         self._complete_curves: list[np.ndarray] = []
-        if self._is_one_path:  # no sampler is involved, so it repeats without help
+        if self._is_one_path:  # no sampler is involved, so it repeats without a replay
             self.replay = None
 
     @property
@@ -66,7 +68,7 @@ class Search:
 
     @property
     def total(self) -> int:
-        """The number of trials, unless the winner is at an edge after the last of them."""
+        """The number of trials, not counting any round that a winner at an edge adds at the end."""
         return self._budget if self._adaptive else min(self._budget, len(self._laid_out))
 
     def _seed(self, *index: int) -> int:
@@ -83,7 +85,10 @@ class Search:
 
     @property
     def _is_one_path(self) -> bool:
-        """Exact solutions inside an outer fold are not shown, so they are solved in one go."""
+        """Whether all strengths are solved at once, as for exact solutions inside an outer fold.
+
+        Those trials are never shown, so they need no rounds.
+        """
         return self.arm.fitter.converges and self.outer is not None and not self._adaptive
 
     def _whole_rounds(self, trials: int) -> int:
@@ -101,7 +106,10 @@ class Search:
 
     @cached_property
     def _laid_out(self) -> list[Setting]:
-        """The settings that no sampler proposes. An extension lays a quasi-random search anew."""
+        """The settings that are laid out in advance, and not proposed by a sampler.
+
+        When a range extends, a quasi-random search is laid out anew.
+        """
         arm, trials = self.arm, self.arm.experiment.search.trials
         if self._sampler == "grid":
             return designs.grid(arm.space, trials)
@@ -122,7 +130,7 @@ class Search:
 
     @property
     def _is_within_grid(self) -> bool:
-        """A grid is tried whole before anything is added to it."""
+        """Whether some of the grid is untried. No other setting is added until the grid is done."""
         return self._sampler == "grid" and len(self.trials) < self._budget
 
     @property
@@ -133,14 +141,14 @@ class Search:
 
     @property
     def _is_waiting(self) -> bool:
-        """Each round comes after the same round of the leaders."""
+        """Whether a leader has yet to finish the round that this search would run next."""
         return any(
             leader._rounds_done <= self._rounds_done and not leader._has_run_out
             for leader in self.leaders.values()
         )
 
     def _leading(self, rounds: int) -> dict[str, Trial]:
-        """Each leader's winner after so many rounds, however far it is ahead by now."""
+        """Each leader's winner after its first `rounds` rounds, even if it has run more by now."""
         return {
             name: winners.winner(leader.arm.space, trials, leader.arm.measure)
             for name, leader in self.leaders.items()
@@ -158,9 +166,14 @@ class Search:
         return self._untried(distinct, min(self._size, max(2, self._size // 2)))
 
     def _proposed(self, count: int, taken: Sequence[Setting]) -> list[Setting]:
-        """Up to `count` settings. Those that are `taken` join the round anyway."""
+        """Up to `count` new settings.
+
+        It avoids those in `taken`, which are in the round already.
+        """
         done, beyond = len(self.trials), []
-        if self._unexplored:  # a trained winner may be there by chance, so it gets half a round
+        # A trained winner may lie at the edge by chance, so the extension gets only half of the
+        # round.
+        if self._unexplored:
             share = count if self.arm.fitter.converges else -(-count // 2)
             laid_out = designs.quasi_random(self._unexplored, self._size, self._seed(done))
             beyond = self._untried((s for s in laid_out if s not in taken), share)
@@ -179,7 +192,10 @@ class Search:
         return beyond + self._untried((s for s in laid_out if s not in taken), count)
 
     def _next_rounds(self, anchored: Sequence[Setting]) -> list[list[Setting]]:
-        """One round; for exact solutions the next few, which share their decompositions."""
+        """The settings of the next round.
+
+        Exact solutions get several rounds at once, which then share their matrix decompositions.
+        """
         size, done = self._size, len(self.trials)
         at_once = size
         if self.arm.fitter.converges and not (self._adaptive or self._unexplored):
@@ -204,7 +220,8 @@ class Search:
         def requests(settings: list[Setting]) -> list[Request]:
             if not (search.prune and self._complete_curves):
                 return [arm.request(settings, replicates)]
-            # An anchor is never pruned, since the control's best rate may win only late.
+            # An anchor is never pruned, since the control's best learning rate may pull ahead only
+            # late in training.
             spared = sum(setting in anchored for setting in settings[-len(anchored) :])
             watched, rest = settings[: len(settings) - spared], settings[len(settings) - spared :]
             history = self._complete_curves[-PRUNING_HISTORY:]
@@ -253,7 +270,8 @@ class Search:
                 nearby = designs.around(self.space, winner.setting, len(self.trials))
                 self._next_space = self.space | {key: wider}
                 self._unexplored = nearby | {key: added}
-                # An arm that already beats the control cannot lose by its range.
+                # If the arm already beats the control, a wider range cannot change that, so it gets
+                # no extra round.
                 self._may_overrun = control is None or control.error <= winner.error
                 self.extensions += 1
                 vars(self).pop("_laid_out", None)
@@ -261,9 +279,9 @@ class Search:
 
 
 def link(searches: Sequence[Search]) -> None:
-    """Lets each of these searches, which use the same rows, follow its leaders among them.
+    """Connects searches on the same rows, so that each tries the winners of its leaders.
 
-    Linked searches take equally many rounds, so each has tried its leaders' final winners.
+    Linked searches take equally many rounds. So each has tried its leaders' final winners.
     """
     for search in searches:
         alike = {s.arm.name: s for s in searches if s.arm.experiment == search.arm.experiment}

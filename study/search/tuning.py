@@ -23,7 +23,10 @@ class SearchKey(NamedTuple):
 
 
 class Checkpoints:
-    """Where finished rounds are kept. These keep nothing, for a study without a store."""
+    """Where finished rounds are kept.
+
+    This base class keeps nothing, for a study without a store.
+    """
 
     def stored(self, key: SearchKey) -> Iterable[Round]:
         """The rounds of earlier attempts, in order."""

@@ -10,34 +10,38 @@ from study.records.measure import Measure
 from study.regularizers.base import Regularizer
 from study.search.ranges import Space
 
-# Shares of `error_size`.
+# These two tolerances are shares of `error_size`.
 NEAR_TIE = 0.002
 SAFETY_PRICE = 0.02
-CLOSE_TO_EDGE = 0.75  # of a rate that diverged
+CLOSE_TO_EDGE = 0.75  # a learning rate above this share of one that diverged is unsafe
 
 
 def ranked(trials: Sequence[Trial]) -> list[Trial]:
-    """The complete trials, the best first. A metric such as accuracy ties, and the loss decides."""
+    """The complete trials, the best first.
+
+    Ties, which are common in accuracy, go to the lower loss.
+    """
     complete = (trial for trial in trials if trial.state == "complete")
     return sorted(complete, key=lambda trial: (trial.error, trial.val_loss))
 
 
 def error_size(trials: Sequence[Trial], measure: Measure) -> float:
-    """What a search's tolerances are shares of: the best error, given `ranked` trials.
+    """The size of error of which the search's tolerances are shares. `trials` must be `ranked`.
 
-    The user's own function may hold any constant, so there it is the best trial's lead over the
-    median one.
+    It is normally the best error. The user's own loss or metric may include any constant, so there
+    it is the best trial's lead over the median trial.
     """
     best = trials[0].error
     return best if measure.has_zero else median(trial.error for trial in trials) - best
 
 
 def winner(space: Space, trials: Sequence[Trial], measure: Measure) -> Trial:
-    """The lowest validation error, with near-ties broken away from instability.
+    """The trial with the lowest validation error, unless its learning rate is nearly unstable.
 
-    A rate that barely survived the search's replicates blows up on some fresh ones. So among
-    near-ties the best at under half the unstable rate wins, or else the slowest. If that trial's
-    rate is still close to one that diverged, a slower trial wins, if its error is within 2%.
+    A learning rate that was only just stable in the search can diverge on new data. So among the
+    trials within NEAR_TIE of the best, the best one below half the unstable rate wins. If there is
+    none, the slowest of them wins. If that trial's rate is still close to one that diverged, a
+    slower trial wins instead, as long as its error is within SAFETY_PRICE of the best.
     """
     if not (complete := ranked(trials)):
         raise BadInput(_all_diverged(trials))

@@ -32,7 +32,8 @@ class Predicted(NamedTuple):
 @dataclass(frozen=True)
 class Task(ABC):
     classes: int = 0  # 0 if the target is a quantity
-    numbers: tuple[int, ...] = ()  # the user's own for the classes, if they are whole numbers
+    # The user's own numbers for the classes, if the labels are whole numbers.
+    numbers: tuple[int, ...] = ()
 
     loss_name: ClassVar[str]  # as the report calls it
     baseline: ClassVar[str | None] = None  # what the report calls the constant prediction
@@ -43,7 +44,7 @@ class Task(ABC):
 
     @property
     def outputs(self) -> int:
-        """Two classes need one logit."""
+        """The number of outputs that a model needs. Two classes need only one logit."""
         return self.classes if self.classes > 2 else 1
 
     @abstractmethod
@@ -52,7 +53,7 @@ class Task(ABC):
 
     @abstractmethod
     def predicted(self, output: Any, target: Tensor) -> Predicted | None:
-        """None if the output's meaning is not known."""
+        """The batch as a flat list of predictions. None if the output's meaning is not known."""
 
     @abstractmethod
     def loss_line(self, output: str, target: str, width: int) -> str:
@@ -63,7 +64,7 @@ class Task(ABC):
         return bool(self.classes)
 
     def uniform_loss(self, output: Any, target: Tensor) -> Tensor:
-        """With classes: the mean of `module_loss` over every class as the target of every row."""
+        """`module_loss` averaged over the classes, each taken in turn as every row's target."""
         each = (self.module_loss(output, 0 * target + k) for k in range(self.classes))
         return reduce(add, each) / self.classes
 
@@ -73,12 +74,12 @@ class Task(ABC):
         return f"sum({one} for k in range({self.classes})) / {self.classes}"
 
     def losses(self, predicted: Predicted) -> Tensor | None:
-        """The loss of each prediction, or None if the loss is no mean of such values."""
+        """The loss of each prediction. None if the loss is not a mean of such values."""
         return None
 
     @property
     def qualities(self) -> tuple[Metric, ...]:
-        """The metrics that a confirmation always reports. Every trial is scored by the first."""
+        """The metrics that a confirmation always reports. The first also scores every trial."""
         return (ACCURACY, AUC) if self.classes else ()
 
     def takes(self, metric: Metric) -> bool:

@@ -23,7 +23,7 @@ def _mean(values: np.ndarray, y: np.ndarray) -> np.ndarray:
 @dataclass(frozen=True)
 class Metric:
     name: str
-    label: str  # within a sentence
+    label: str  # its name as it reads within a sentence
     of_rows: Step  # outputs and targets → [..., value, row]
     over_rows: Step = _mean  # those values and the targets → [...]
     is_share: bool = False  # it lies between 0 and 1, and higher is better
@@ -39,7 +39,7 @@ class Metric:
         return np.asarray(self.shown(self.over_rows(values, y)))
 
     def shown(self, error: Any) -> Any:
-        """An error in the metric's own direction."""
+        """Converts an error back to the metric, as from 1 − accuracy to accuracy."""
         return 1 - error if self.is_share else error
 
 
@@ -57,7 +57,10 @@ def _mean_of_classes(values: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def _class_scores(outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Log probabilities. With two classes those near 0 would tie, so they get log odds."""
+    """The scores by which AUC ranks the rows, which are log probabilities.
+
+    Two classes get log odds instead, because log probabilities near 0 would tie.
+    """
     logits = np.nan_to_num(outputs.astype(float), posinf=0, neginf=0)
     if logits.shape[-2] == 1:
         logits = np.concatenate([np.zeros_like(logits), logits], -2)
@@ -91,12 +94,15 @@ METRICS = {
 
 
 def metric_for(setting: str, function: Callable[..., Any] | None = None) -> Metric | None:
-    """None for the loss. A report needs no `function` for the user's own metric."""
+    """The metric that the setting names, or None for the loss.
+
+    A report can leave out `function`, since it never computes the user's own metric.
+    """
     if setting == LOSS or setting in METRICS:
         return METRICS.get(setting)
 
     def of_rows(outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """The function gets what a module would return: a value a row, or a logit a class."""
+        """Calls the user's function with what a module would return for these rows."""
         import torch
 
         assert function is not None

@@ -27,7 +27,11 @@ class OwnLoss(Task):
         return loss.mean()
 
     def predicted(self, output: Any, target: Tensor) -> Predicted | None:
-        """A single score for two classes may be a logit or a probability. Only the loss tells."""
+        """The batch as predictions, if the outputs' meaning is known.
+
+        A single score for two classes may be a logit or a probability, and only the loss shows
+        which.
+        """
         if target.numel() != len(target):
             return None
         task = (Classification if self.classes else Regression)(self.classes, self.numbers)
@@ -51,9 +55,10 @@ def takes_logits(name: str) -> bool:
 
 
 def aligned(output: Any, target: Tensor) -> tuple[Any, Tensor]:
-    """For a function of the user's, which may change the target in place.
+    """The output and the target, prepared for a function of the user's.
 
-    Equally many values are matched one to one, since (n, 1) against (n,) would broadcast.
+    That function may change the target in place. If both have equally many values, they get the
+    same shape, since (n, 1) against (n,) would broadcast.
     """
     if hasattr(output, "numel") and output.numel() == target.numel():
         return output.reshape(target.shape), target.to(output.dtype, copy=True)

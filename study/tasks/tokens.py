@@ -1,4 +1,4 @@
-"""A class for each token or pixel of a row. The loss is the mean over those that count."""
+"""Classification of each token or pixel. The loss is the mean over those that are not ignored."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ class Tokens(Task):
 
 
 def has_classes_second(output: Tensor, target: Tensor) -> bool:
-    """As for images: [row, class, ...]. Text has its classes last."""
+    """Whether the output is [row, class, ...], as for images. For text, the classes come last."""
     return output.shape[:-1] != target.shape and output.shape[:1] + output.shape[2:] == target.shape
 
 

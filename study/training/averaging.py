@@ -7,7 +7,10 @@ from torch import Tensor
 
 
 class Average:
-    """It starts at the weights after the first step, as torch's `AveragedModel` does."""
+    """A moving average of the weights.
+
+    It starts at the weights after the first step, as torch's `AveragedModel` does.
+    """
 
     def __init__(
         self,
@@ -16,7 +19,10 @@ class Average:
         share: Tensor | float,
         match_buffers: Callable[[], None],
     ) -> None:
-        """`share` is that of the newest weights. `match_buffers` measures the buffers anew."""
+        """`share` is the newest weights' share of the average.
+
+        `match_buffers` measures the buffers anew, for the averaged weights.
+        """
         self._values, self._buffers = values, buffers
         self._share, self._match_buffers = share, match_buffers
         self.means, self._is_empty = [value.detach().clone() for value in values], True
@@ -34,7 +40,7 @@ class Average:
 
     @contextmanager
     def applied(self) -> Iterator[None]:
-        """Afterwards training goes on as if nothing had happened."""
+        """Puts the average in place of the weights for a while, and then restores the weights."""
         state = [*self._values, *self._buffers]
         saved = [tensor.clone() for tensor in state]
         self.apply()

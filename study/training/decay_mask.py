@@ -12,7 +12,11 @@ _NORMS = (nn.modules.batchnorm._NormBase, nn.LayerNorm, nn.GroupNorm, nn.RMSNorm
 
 
 def _normalizes(layer: nn.Module, parameter: nn.Parameter) -> bool:
-    """Any layer may have "Norm" in its name, but only a scale or a shift is a vector."""
+    """Whether this is a normalization layer.
+
+    The name is not enough, since any layer may have "Norm" in its name. A normalization layer's
+    parameters, its scale and shift, are also vectors.
+    """
     is_named = any("Norm" in kind.__name__ for kind in type(layer).__mro__)
     is_vector = max(parameter.shape, default=1) == parameter.numel()
     return isinstance(layer, _NORMS) or (is_named and is_vector and not isinstance(layer, DENSE))
@@ -29,7 +33,11 @@ def _exempted(module: nn.Module) -> list[str]:
 
 
 def decayed(module: nn.Module, experiment: Experiment) -> dict[str, bool]:
-    """For each trainable parameter, by its first name. A tied one answers to all of its names."""
+    """Whether each trainable parameter is regularized.
+
+    The keys are the parameters' first names. A tied parameter matches a pattern by any of its
+    names.
+    """
     # An average of the weights, which a loop may report, has nothing trainable.
     is_frozen = not any(parameter.requires_grad for parameter in module.parameters())
     first_names: dict[int, str] = {}

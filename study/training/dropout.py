@@ -20,7 +20,7 @@ def kept(noise: Tensor, rate: Any) -> Tensor:
 
 
 def dropped_layers(module: nn.Module) -> list[nn.Module]:
-    """Each linear layer, unless its inputs are the data."""
+    """The linear layers whose inputs are dropped: all but one that reads the data directly."""
     layers = [layer for layer in module.modules() if isinstance(layer, DENSE)]
     return [layer for layer in layers[1:] or layers if isinstance(layer, nn.Linear)]
 

@@ -18,8 +18,11 @@ class Weights:
     l2_norm: float
     l1_norm: float
     unsaved: str = ""  # why the model cannot be saved
-    gives_scores: bool = False  # under an own loss: one value a row, or one for each class
-    input_spread: float = 1.0  # their standard deviation; a built-in model's are standardized
+    # Under the user's own loss: whether the module gives one value for each row, or one for each
+    # class.
+    gives_scores: bool = False
+    # The standard deviation of the inputs. A built-in model's inputs are standardized.
+    input_spread: float = 1.0
 
 
 @dataclass(frozen=True)

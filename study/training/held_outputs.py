@@ -26,9 +26,10 @@ def kept_outputs(
     shape: tuple[int, float],
     batches: Iterable[tuple[np.ndarray, np.ndarray]],
 ) -> HeldOutputs | None:
-    """`shape` is about that of all outputs. Fits on the same rows keep the same sample.
+    """The outputs to keep, which may be a sample. Fits on the same rows keep the same sample.
 
-    None if so few predictions would fit that they say little, as with a large vocabulary.
+    `shape` is roughly the shape of all outputs. The result is None if too few predictions would fit
+    to be of use, as with a large vocabulary.
     """
     width, count = shape
     room = min(_VALUES_OF_A_FIT, _VALUES_OF_AN_ARM / experiment.confirm.replicates) / width

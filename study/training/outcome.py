@@ -19,17 +19,18 @@ TRAIN, HELD_OUT, NORM, L1_NORM, NONZEROS = range(5)
 MAX_POINTS = 300
 # A fit has diverged if its training loss ends this many times above where it began.
 DIVERGENCE = 100
-# Given an epoch and each trial's validation score in the first replicate, says which to give up.
+# Gets an epoch and each trial's validation score in the first replicate. Returns which trials to
+# prune.
 Watch = Callable[[int, np.ndarray], np.ndarray]
 
 
 def error_column(metric: int, part: int) -> int:
-    """Where curves hold the error by one of `Replicate.metrics`, on TRAIN or HELD_OUT rows."""
+    """The curves' column for one of `Replicate.metrics`, on the TRAIN or HELD_OUT rows."""
     return NORM + 1 + 2 * metric + part
 
 
 def judged_column(metric: str) -> int:
-    """Where curves hold what the search goes by, given the setting `search.metric`."""
+    """The column of the curves that the search optimizes, given the setting `search.metric`."""
     return HELD_OUT if metric == LOSS else error_column(0, HELD_OUT)
 
 
@@ -83,7 +84,7 @@ class Outcome:
 
 
 def joined(parts: Sequence[Outcome], axis: int) -> Outcome:
-    """Along trials (0) or replicates (1)."""
+    """Joins outcomes along the trials (axis 0) or along the replicates (axis 1)."""
     names = (f.name for f in fields(Outcome))
     return Outcome(
         *(np.concatenate([getattr(part, name) for part in parts], axis) for name in names)

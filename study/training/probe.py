@@ -29,8 +29,8 @@ from study.usercode.export import try_export
 from study.usercode.failures import refused
 from study.usercode.randomness import Randomness
 
-# Stacking saves Python's overhead on each step. Past this much arithmetic a step (parameters ×
-# batch rows), or this many input values a batch, that overhead no longer matters.
+# Stacking saves Python's overhead on each step. That overhead no longer matters above this much
+# arithmetic in a step (parameters × rows of a batch), or this many input values in a batch.
 STACK_BELOW_WORK, STACK_BELOW_INPUTS = 2**21, 2**15
 _FAILED = "The model failed on its first batch"
 _SEED = 1
@@ -42,7 +42,7 @@ def _first_batches(whole: Replicate, count: int, batch_size: int) -> Replicate:
 
 
 def _was_loaded(tensor: Tensor) -> bool:
-    """As opposed to a start of zeros, ones or an identity matrix."""
+    """Whether a tensor looks pretrained, as opposed to zeros, ones or an identity matrix."""
     sample = tensor.flatten()[-1024:]
     return tensor.is_floating_point() and 4 * len(sample.unique()) > len(sample) > 4
 
@@ -50,7 +50,7 @@ def _was_loaded(tensor: Tensor) -> bool:
 def with_start(
     experiment: ResolvedExperiment, replicate: Replicate, code: UserCode
 ) -> ResolvedExperiment:
-    """Finds pretrained weights: they are most of the module, and the same from any seed."""
+    """Detects pretrained weights: most of the module comes out the same from different seeds."""
     device, model = experiment.training.device, experiment.model
     with repeatable(experiment.training), refused("The model factory failed"):
         first = building.template(experiment, replicate, code, {})
@@ -115,7 +115,7 @@ def starting_weights(experiment: ResolvedExperiment, whole: Replicate, code: Use
 
 
 def input_spread(experiment: ResolvedExperiment, replicate: Replicate) -> float:
-    """Of the first rows, where there is no module to try."""
+    """The standard deviation of the first rows' inputs, for a study that has no module to try."""
     training = changed(experiment.training, device="cpu")
     return Inputs(Rows(replicate.x[:32], replicate.y[:32], training).first(32)).spread
 
@@ -123,11 +123,15 @@ def input_spread(experiment: ResolvedExperiment, replicate: Replicate) -> float:
 def stacks(
     experiment: ResolvedExperiment, asked: bool | None, whole: Replicate, code: UserCode
 ) -> bool:
-    """Whether to train through torch.func. It follows from the model, never from a timing."""
+    """Whether to train through torch.func.
+
+    The answer depends on the model and never on a timing, so that results can be repeated.
+    """
     training, parameters = experiment.training, starting_weights(experiment, whole, code).parameters
     inputs = whole.x[: training.batch_size].size
     small = parameters * training.batch_size < STACK_BELOW_WORK and inputs < STACK_BELOW_INPUTS
-    # A pruned member of a stack trains on with the others, so pruning pays only one at a time.
+    # A pruned trial in a stack would train on with the others. So pruning saves time only if trials
+    # train one at a time.
     pays = (small or training.device != "cpu") and not experiment.search.prune
     if not (asked or (asked is None and pays and experiment.can_stack)):
         return False
@@ -143,9 +147,10 @@ def stacks(
 
 
 def _objection(experiment: ResolvedExperiment, whole: Replicate, code: UserCode) -> str:
-    """Trains two trials for three steps, stacked and alone. Empty if both ways agree.
+    """Why the module cannot be stacked, or nothing if it can.
 
-    It uses plain SGD, since Adam turns a rounding error in a tiny gradient into a whole step.
+    It trains two trials for three steps, stacked and alone, and compares them. It uses plain SGD,
+    since Adam would turn a rounding error in a tiny gradient into a whole step.
     """
     own = experiment.training.model_dump(include={"batch_size", "dtype", "device", "threads"})
     trial = changed(experiment, training=ResolvedTraining(epochs=1, **own), regularizers={})

@@ -50,7 +50,7 @@ def called(module: Callable[..., Any], arguments: Arguments) -> Any:
 
 
 def logits(output: Any) -> Any:
-    """Of a module that returns more than those, as Hugging Face's models do."""
+    """The logits, also from a module that returns more than those, as Hugging Face's models do."""
     if isinstance(output, Mapping) and "logits" in output:
         return output["logits"]
     return getattr(output, "logits", output)

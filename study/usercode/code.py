@@ -23,7 +23,7 @@ class UserCode:
     kept: dict[str, Any] = field(default_factory=dict, compare=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """For a worker, which cannot import the user's files."""
+        """Pickles the code itself, because a worker cannot import the user's files."""
         if not self.functions:
             return UserCode, ()
         from study.usercode.pickling import pickled  # it imports torch
@@ -36,7 +36,7 @@ class UserCode:
 
     @property
     def classes(self) -> tuple[type, ...]:
-        """Those of the user's own that the functions use, and that no other shares a name with."""
+        """The user's own classes that the functions use, unless two have the same name."""
         own = [each for each in held_by(self.functions) if isinstance(each, type)]
         names = Counter(each.__name__ for each in own)
         return tuple(each for each in own if names[each.__name__] == 1 and is_users(home(each)))

@@ -30,7 +30,8 @@ def exported(module: nn.Module, x: Arguments) -> bytes:
         if any(map(is_lazy, module.parameters())):  # its first call cannot be undone
             module = deepcopy(module)
         with preserved(module), torch.no_grad(), _without_rows(module.eval(), x):
-            # A layer may keep its last input, so the last input is made up.
+            # A layer may keep its last input, which would then be saved. So the module is last
+            # called on made-up values.
             try:
                 _outputs(module, x, torch.zeros_like)
             except Exception:  # such as for sequences of length zero
@@ -51,7 +52,7 @@ def try_export(module: nn.Module, x: Arguments) -> tuple[bytes | None, str]:
 def _outputs(
     module: nn.Module, x: Arguments, copy: Callable[[Tensor], Tensor] = torch.clone
 ) -> Any:
-    """For a copy of the batch, and always from the same random state."""
+    """The module's outputs for a copy of the batch, always from the same random state."""
     x = mapped(lambda part: copy(part) if isinstance(part, Tensor) else part, x)
     devices = {p.device for p in module.parameters() if p.device.type != "cpu"}
     with torch.random.fork_rng(devices, device_type=next((d.type for d in devices), "cpu")):
@@ -83,8 +84,12 @@ def preserved(module: nn.Module) -> Iterator[None]:
 
 @contextmanager
 def _without_rows(module: nn.Module, x: Arguments) -> Iterator[None]:
-    """A class that says `nn.Linear(X.shape[1], 1)` would take all of X along. So in this block
-    each such variable is hollow, unless the outputs for the batch `x` need its content."""
+    """Keeps the user's data out of the pickle.
+
+    A class that says `nn.Linear(X.shape[1], 1)` would take all of X along. So inside this block,
+    each such variable is replaced by a hollow one of the same size. A variable is kept only if the
+    outputs for the batch `x` depend on its content.
+    """
     expected = _outputs(module, x)
 
     def unchanged() -> bool:
@@ -119,7 +124,8 @@ def _variables(module: nn.Module) -> Iterator[tuple[Any, Setter]]:
         if not (callable(value) or isinstance(value, str | int | float | ModuleType | None)):
             yield value, put
         elif isinstance(value, ModuleType) and value not in opened and is_users(value):
-            # A file of the user's is pickled whole, with all that the code never names.
+            # One of the user's files is pickled whole, including the variables that the code never
+            # names.
             opened.add(value)
             for name, member in vars(value).items():
                 if name in named:
@@ -129,7 +135,7 @@ def _variables(module: nn.Module) -> Iterator[tuple[Any, Setter]]:
 
 
 def _hollow(value: Any) -> Any:
-    """Its size, without its content."""
+    """A stand-in with the value's size but none of its content."""
     if isinstance(shape := getattr(value, "shape", None), tuple):
         return torch.zeros(()).expand(shape)
     return range(len(value)) if isinstance(value, Sized) else None

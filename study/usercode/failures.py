@@ -13,7 +13,7 @@ WHILE_FITTING = "This happened while a model was being fitted."
 
 @contextmanager
 def refused(what: str) -> Iterator[None]:
-    """For a trial of the user's code before training. The message shows their own frames."""
+    """Turns an error in the user's code before training into BadInput, with their traceback."""
     try:
         yield
     except StudyError:

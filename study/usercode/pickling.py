@@ -43,7 +43,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 def _reduce_parametrized(layer: Any) -> tuple[Any, ...]:
-    """torch gives a parametrized layer a class that refuses to be pickled. This is its like."""
+    """Pickles a parametrized layer through an equivalent class, since torch's own refuses."""
 
     def computed(name: str) -> property:
         return property(
@@ -65,7 +65,7 @@ def mapped_file(array: np.ndarray) -> np.memmap | None:
 
 
 def _view(file: str, *layout: Any) -> np.ndarray:
-    """It is read-only, so that no worker changes the user's file."""
+    """A view of a mapped file. It is read-only, so that no worker changes the user's file."""
     shape, dtype, offset, strides = layout
     return np.ndarray(shape, dtype, np.memmap(file, np.uint8, "r"), offset, strides)
 

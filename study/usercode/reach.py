@@ -36,7 +36,8 @@ def global_names(function: FunctionType) -> list[str]:
 
 
 def _parts(value: Any) -> list[Any]:
-    # A logger and the environment lead to the state of the whole process.
+    # These are not followed, because a logger and the environment lead to the state of the whole
+    # process.
     if is_array(value) or isinstance(value, ModuleType | logging.Logger) or value is os.environ:
         return []
     if isinstance(value, list | tuple):
@@ -73,7 +74,7 @@ def _variables(function: FunctionType) -> list[Any]:
 
 
 def _attributes(instance: Any) -> list[Any]:
-    """Those that say what the object computes, without those that its use leaves behind."""
+    """The attributes that decide what the object computes, except those that calls overwrite."""
     own = is_users(home(type(instance)))
     skipped = {"training", *(_overwritten(type(instance)) if own else ())}
     return [

@@ -89,7 +89,10 @@ def _commonest_unit(words: list[object]) -> tuple[str, list[object]]:
 
 
 def _goes_with(unit: str, digits: str) -> bool:
-    """0.13 beside 13%, or 900 beside 1.2k, may be on another scale. A price or a zero is not."""
+    """Whether plain numbers may stand in a column with this unit.
+
+    0.13 beside 13%, or 900 beside 1.2k, may be on another scale. A price or a zero cannot be.
+    """
     return not unit or bool(CURRENCY.fullmatch(unit)) or not digits.strip("0.,- ")
 
 

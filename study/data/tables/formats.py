@@ -29,7 +29,7 @@ _PERIOD = re.compile(r"^(\d{4})[ -]?[QMW](\d\d?)$")  # 2024Q1, 2024-W05
 
 
 def find_decimal(raws: Sequence[Raw], unread: Collection[str], units: Mapping[str, str]) -> str:
-    """The mark under which more cells are numbers. `1,234` alone settles nothing."""
+    """The decimal mark under which more cells are numbers. A cell like `1,234` fits both marks."""
     votes: Counter[str] = Counter()
     doubt = None
     for raw in raws:
@@ -52,7 +52,11 @@ def find_decimal(raws: Sequence[Raw], unread: Collection[str], units: Mapping[st
 
 
 def _has_thousands_commas(unit: str | None, separator: str | None) -> bool:
-    """Money and amounts in parentheses have them, but between semicolons 1,459 € may be a price."""
+    """Whether the commas separate thousands.
+
+    They do in money and in amounts in parentheses. But in a file separated by semicolons, 1,459 €
+    may have a decimal comma.
+    """
     is_money = unit is not None and (not unit or bool(CURRENCY.fullmatch(unit)))
     return unit in ("$", "£") or (is_money and separator != ";")
 

@@ -40,7 +40,10 @@ def find_layout(head: Sequence[Row], settings: TableData) -> Layout:
 
 
 def _count_titles(head: Sequence[Row]) -> int:
-    """A title begins with a word, and fills at most half as many cells as the table does."""
+    """The number of title rows above the header.
+
+    A title row begins with a word, and fills at most half as many cells as the table's rows do.
+    """
     filled = [[cell for cell in row if tidy(cell)] for row in head]
     width = median_high(map(len, filled))
     return next(at for at, row in enumerate(filled) if len(row) > width / 2 or _is_number(row[0]))

@@ -37,7 +37,7 @@ def is_place_code(name: str) -> bool:
 
 
 def is_label(name: str) -> bool:
-    """Whether its cells name things, and so are no quantities."""
+    """Whether the column's name suggests labels, such as ids, and not quantities."""
     return bool(ID.fullmatch(name) or INDIVIDUAL.fullmatch(name)) or is_code(name)
 
 

@@ -38,7 +38,7 @@ class Part:
 
 
 def read_parts(settings: TableData, *frames: pd.DataFrame | None) -> dict[int, Raw]:
-    """By the codes of `Table.part`."""
+    """Reads the table and any validation and test sets. The keys are the codes of `Table.part`."""
     paths = (settings.path, settings.validation, settings.test)
     sources = ("the table", "the validation set", "the test set")
     raws = {}

@@ -1,4 +1,4 @@
-"""Which values of a table would tell of single people, were they written to a report or a store."""
+"""Finds values that could reveal something about a single person in a report or a store."""
 
 import re
 from collections.abc import Sequence

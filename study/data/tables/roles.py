@@ -84,7 +84,7 @@ def read_feature(
     if role is None and (present == np.round(present)).all():
         if naming.ID.fullmatch(name) or privacy.are_personal_numbers(name, column, present):
             return _identifier()
-        # Dropped rows leave gaps in the count, so the whole column is asked.
+        # Dropped rows would leave gaps in a count of 1, 2, 3, …, so the whole column is checked.
         if _numbers_rows(name, values if used.all() else cells.numbers(column)[0]):
             return Reading("ignored", "row numbers; data.numeric makes it a feature")
         if naming.INDIVIDUAL.fullmatch(name) and len(np.unique(present)) >= _FEWEST_INDIVIDUALS:
@@ -217,13 +217,20 @@ def without_rare_values(reading: Reading, fitted: np.ndarray) -> Reading:
 
 
 def _varies(labels: pd.Categorical) -> bool:
-    """Whether there are two levels. Blanks count as one, as in a tick box, unless they are rare."""
+    """Whether the column has at least two levels.
+
+    Blank cells count as a level, as in a tick box, unless they are rare.
+    """
     levels = len(np.unique(labels.codes[labels.codes >= 0]))
     return bool(levels + ((labels.codes < 0).sum() > privacy.RARE_ROWS) > 1)
 
 
 def _numbers_rows(name: str, values: np.ndarray) -> bool:
-    """1, 2, 3, … under any name, or distinct numbers under a name such as `row`. Years are not."""
+    """Whether the column just numbers the rows.
+
+    It does if it counts 1, 2, 3, …, or if it has distinct numbers under a name such as `row`. A
+    column of years does not.
+    """
     values = values[~np.isnan(values)]
     if values[0] in (0, 1) and len(values) > 2 and (np.diff(values) == 1).all():
         return True

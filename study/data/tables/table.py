@@ -73,9 +73,10 @@ def load_table(
     test: pd.DataFrame | None = None,
     linear: bool = False,
 ) -> Table:
-    """A frame stands in for the file of the same purpose. Roles follow from the table's rows.
+    """Reads and checks the table. A DataFrame that is passed replaces the corresponding file.
 
-    `linear` says that the model is linear, and so cannot learn single rows of a long table.
+    The columns' roles follow from the table's rows, not from the validation or test rows. `linear`
+    says that the model is linear, and so cannot memorize single rows of a long table.
     """
     if settings.group and settings.time:
         raise BadInput("Set data.group or data.time, not both: folds can follow only one of them.")
@@ -213,7 +214,7 @@ def _declared_dependence(keys: dict[Role, str], parts: list[Part], cells: Cells)
 def _spare_columns(
     readings: dict[str, Reading], declared: dict[str, Role], parts: list[Part]
 ) -> dict[str, pd.Series]:
-    """The columns that may turn out to be the group or the time. A dropped one still shows it."""
+    """The columns that may turn out to be the group or the time, including those in `data.drop`."""
     return {
         name: joined(parts, name)
         for name, reading in readings.items()
@@ -272,5 +273,5 @@ def _unpenalized(
     for name in found:
         if (reading := readings[name]).values is None:
             why = reading.detail or f"the {reading.role}"
-            raise BadInput(f"data.unpenalized: column '{name}' is no feature ({why}).")
+            raise BadInput(f"data.unpenalized: column '{name}' is not a feature ({why}).")
     return found

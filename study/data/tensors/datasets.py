@@ -20,7 +20,10 @@ _WHOLE_SAMPLERS = (torch_data.SequentialSampler, torch_data.RandomSampler)
 
 
 def _arrays(value: Any) -> Any:
-    """torch would take a list of numbers for as many fields. Text beside tensors is left out."""
+    """Turns lists of numbers into arrays, since torch would take each number for a field.
+
+    Text that stands beside tensors is left out.
+    """
     if isinstance(value, Mapping):
         kept = (key for key in value if key in _TARGET_KEYS or not isinstance(value[key], str))
         return {key: _arrays(value[key]) for key in kept}
@@ -54,7 +57,7 @@ def _split(batch: Any) -> Batch:
 
 
 def contents(batch: Batch) -> list[Any]:
-    """For a digest."""
+    """The values that the data's digest covers."""
     parts = [part.float() if part.dtype == torch.bfloat16 else part for part in tensors(batch[:2])]
     text: list[str] = [] if isinstance(batch.y, torch.Tensor) else [repr(batch.y)]
     return [*(part.to_dense().numpy(force=True) for part in parts), *text]
@@ -145,7 +148,8 @@ def _indexed(data: Any, collate_fn: Callable[[Any], Any] | None) -> Any:
             )
     if (again := digests(islice(data, len(items)))) and again != digests(items):
         raise BadInput(
-            "The iterable Dataset gives other items each time, and reading it once would freeze "
-            "them. Give it __len__ and __getitem__, and it is read live."
+            "The iterable Dataset gives different items each time, and reading it only once "
+            "would freeze them. Give it __len__ and __getitem__, so that it can be read anew "
+            "in each epoch."
         )
     return items

@@ -43,7 +43,10 @@ class Datasets:
         )
 
     def save_before_reading(self) -> None:
-        """Many Datasets open a file at their first item, and cannot be pickled after that."""
+        """Pickles the Datasets before any item is read.
+
+        Many Datasets open a file at their first item, and cannot be pickled after that.
+        """
         if self.memory < _PICKLED_AT_ONCE:
             self.why_unsendable()
 
@@ -99,7 +102,10 @@ class LiveRows:
         return Subset(self.part.dataset, self._located[1].tolist())
 
     def batch(self, rows: np.ndarray, seed: int) -> Batch:
-        """Its random draws follow from `seed` alone, and disturb nobody else's."""
+        """One batch.
+
+        Its random draws follow from `seed` alone, and leave other random state untouched.
+        """
         part, positions = self._located
         with self.datasets.randomness.seeded(seed):
             batch = part.batch(positions[rows].tolist())
@@ -110,7 +116,11 @@ class LiveRows:
         return batch._replace(y=y if y.is_floating_point() else y.long())
 
     def read(self, batches: Sequence[np.ndarray], seed: int, is_cpu: bool) -> Iterator[Batch]:
-        """A DataLoader's own workers pay only beside a GPU. A Dask worker cannot have any."""
+        """Reads the batches.
+
+        A DataLoader's worker processes are worth their cost only when a GPU trains. A Dask worker
+        cannot start any.
+        """
         workers = 0 if is_cpu or current_process().daemon else self.part.loader_workers
         drawn = seeds.stream(seed, "batches").integers(2**32, size=len(batches)).tolist()
         # With a generator of its own, a DataLoader leaves torch's global one alone.

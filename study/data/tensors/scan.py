@@ -28,7 +28,7 @@ class Scan:
 
 
 def _batches(part: Part, seed: int, most: int | None = None) -> Iterator[Batch]:
-    """Of all rows in order, or of `most` rows from all over."""
+    """Batches of all rows in order, or of `most` rows that are spread over the Dataset."""
     randomness, size = Randomness(part), min(part.batch_size or _BATCH, 256)
     rows = range(0, len(part), -(-len(part) // (most or len(part))))
     for at in range(0, len(rows), size):

@@ -151,7 +151,11 @@ class LiveSource(ArraySource):
         )
 
     def replicate(self, experiment: ResolvedExperiment, draw: Draw, task: Task) -> Replicate:
-        """Validation rows are read in another way than training rows, so no fit trains on them."""
+        """One split of the rows.
+
+        No fit trains on the user's validation rows, because their Dataset may read them
+        differently, as without augmentation.
+        """
         table = self.table
         if draw.purpose == "final":
             table = replace(table, part=np.where(table.part == OWN_ROWS, OWN_ROWS, OWN_TEST))

@@ -30,7 +30,9 @@ def read_targets(y: np.ndarray, experiment: Experiment) -> Targets:
             return Targets(y, "regression")
         if kind in "iu" and asked != "regression":
             return Targets(y.astype(np.int64), TOKENS)
-        raise BadInput("Several targets a row need your own loss (model.loss, or loss= in Python).")
+        raise BadInput(
+            "Rows with several targets need your own loss (model.loss, or loss= in Python)."
+        )
     if asked == TOKENS:
         raise BadInput("data.task is tokens, but each row has only one target.")
     if asked is None and kind == "f" and experiment.training.loop and np.isin(y, (0, 1)).all():

@@ -19,7 +19,8 @@ from study.training.outcome import Outcome
 
 Fit = Callable[[Resources, Sequence[Request]], list[Outcome]]
 
-# Parameters of all members: about a megabyte, which stays in a core's cache from step to step.
+# The most parameters in a cohort, over all its members. They take about a megabyte, which stays in
+# a core's cache from step to step.
 COHORT_PARAMETERS = 2**18
 COHORT_CELLS = 2**22  # input values of all replicates
 COHORT_REPLICATES = 128
@@ -43,7 +44,7 @@ class Fitter(ABC):
     @property
     @abstractmethod
     def epochs(self) -> list[int]:
-        """Those after which a model is scored."""
+        """The epochs after which a model is scored."""
 
     @property
     @abstractmethod
@@ -71,9 +72,10 @@ class Fitter(ABC):
         """Code that repeats the fit."""
 
     def cut(self, request: Request) -> list[list[Request]]:
-        """The request in pieces that can run anywhere: [trials][replicates].
+        """Cuts the request into pieces that can run on any worker: [trials][replicates].
 
-        With pruning a piece has all the replicates, since the first of them decides for the rest.
+        With pruning, a piece has all of a trial's replicates, since the first one decides whether
+        the others stop.
         """
         trials, replicates = self.cohort_shape(request.size, len(request.settings))
         draws = [request.draws] if request.pruner else even_chunks(request.draws, replicates)
@@ -84,7 +86,10 @@ class Fitter(ABC):
 
 
 def filled(members: int, size: Size, trials: int, room: int = 1) -> tuple[int, int]:
-    """A cohort of at most `members`: trials first, then as many replicates as fit beside them."""
+    """The shape of a cohort with at most `members` models.
+
+    It takes as many trials as fit, and then as many replicates as still fit.
+    """
     trials = min(trials, members)
     by_data = max(1, room * COHORT_CELLS // max(size.cells, 1))
     return trials, min(members // trials, by_data, COHORT_REPLICATES)

@@ -81,7 +81,10 @@ class _Layers:
 
 
 def _stackable(replicates: Sequence[Replicate], most: int) -> list[tuple[int, ...]]:
-    """Folds differ in rows, and in columns too when a category is rare. Equal ones stack."""
+    """Groups the replicates that have the same shape, since only those can be stacked.
+
+    Folds can differ in their rows, and also in their columns if a category is rare.
+    """
     alike = defaultdict(list)
     for index, replicate in enumerate(replicates):
         alike[replicate.x.shape, replicate.x_held.shape, replicate.unpenalized].append(index)

@@ -19,7 +19,10 @@ from study.usercode.randomness import Randomness
 
 
 def fit_constant(resources: Resources, request: Request, rows: Replicate) -> Outcome:
-    """The user's module is called once, to see what kind of output the loss expects."""
+    """Finds the best constant prediction.
+
+    The user's module is called once, to see what kind of output the loss expects.
+    """
     experiment, code = request.experiment, resources.code
     with repeatable(experiment.training):
         with (

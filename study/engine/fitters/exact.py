@@ -25,7 +25,10 @@ class Exact(Fitter):
         return None
 
     def cohort_shape(self, size: Size, trials: int) -> tuple[int, int]:
-        """One decomposition, or one path, serves all strengths. A table's fold is a whole task."""
+        """All trials form one cohort, since one decomposition or path serves all strengths.
+
+        Each fold of a table is a task of its own.
+        """
         trials, replicates = filled(max(COHORT_PARAMETERS // size.parameters, 64), size, trials)
         return trials, replicates if self.experiment.confirm.scheme == "fresh" else 1
 

@@ -37,7 +37,10 @@ def train_all(resources: Resources, requests: Sequence[Request]) -> list[Outcome
 
 
 def trained(request: Request, replicates: Sequence[Replicate], resources: Resources) -> Outcome:
-    """The request has one trial. If it is pruned in the first replicate, it stops there in all."""
+    """Trains the request's one trial.
+
+    If it is pruned in the first replicate, it stops there in all.
+    """
     experiment, (setting,) = request.experiment, request.settings
     regularizer = experiment.regularizer(request.arm, resources.code.functions)
     last, watch = experiment.training.epochs, request.pruner(1) if request.pruner else None
@@ -79,7 +82,11 @@ def _matrix(layer: nn.Module) -> np.ndarray:
 
 
 def _ceiling(history: History) -> float:
-    """A loop's model is never seen untrained. So a constant prediction stands in, if it can."""
+    """The loss above which a fit of the user's loop counts as diverged.
+
+    The loop's model is never seen before training. So a constant prediction, if there is one,
+    stands in for its starting loss.
+    """
     rows, start = history.scorer.replicate, history.start
     if math.isnan(start) and isinstance(task := rows.task, BuiltInTask):
         outputs = np.broadcast_to(task.constant(rows.y)[:, None], (task.outputs, len(rows.y)))

@@ -31,7 +31,8 @@ class Model(ABC):
 
     # Each feature has a weight of its own, which can be shown and compared with exact solutions.
     has_coefficients: ClassVar[bool] = False
-    # Its gradients come from formulas, its replicates stack, and its fastest stable rate is known.
+    # A built-in model has formulas for its gradients, can stack its replicates, and has a known
+    # highest stable learning rate.
     built_in: ClassVar[bool] = True
 
     @abstractmethod
@@ -40,7 +41,10 @@ class Model(ABC):
 
     @abstractmethod
     def weights(self, replicate: Replicate, code: UserCode) -> Weights:
-        """Raises BadInput if the model cannot learn from these rows."""
+        """The sizes of the starting weights.
+
+        Raises BadInput if the model cannot learn these rows.
+        """
 
     @abstractmethod
     def rates(self, geometry: Geometry | None, steps: int) -> Ends:
@@ -68,7 +72,10 @@ class Model(ABC):
         return changed(self.experiment, training=changed(self.experiment.training, stacked=stacked))
 
     def scales(self, geometry: Geometry | None, weights: Weights, reach: Ends | None) -> Scales:
-        """`reach` is the range of learning rate × steps, or None for an exact solution."""
+        """The scales from which the strengths' default ranges follow.
+
+        `reach` is the range of learning rate × steps, or None for an exact solution.
+        """
         l2_norm, l1_norm = weights.l2_norm or 1, weights.l1_norm or 1
         return Scales(
             decay=(1e-6, 1.0),

@@ -35,7 +35,8 @@ class Linear(Model):
         training, norm = self.experiment.training, geometry.full_norm
         if training.algorithm.adaptive:
             return 0.03 * norm / steps, 0.3 * max(norm, self.experiment.model.init_std or 0)
-        # From a rate that barely learns the strongest direction, to just past stability.
+        # The range starts at a learning rate that barely learns the strongest direction, and ends
+        # just past the highest stable rate.
         stable = geometry.stable_rate(training.batch_size)
         slowest = min(1 / (steps * geometry.largest_eigenvalue), stable / 30)
         return slowest * (1 - training.momentum), 1.25 * stable
@@ -43,7 +44,8 @@ class Linear(Model):
     def scales(self, geometry: Geometry | None, weights: Weights, reach: Ends | None) -> Scales:
         assert geometry is not None
         count, rows, norm = max(weights.penalized, 1), geometry.rows, geometry.full_norm
-        # L1 shrinks a weight by rate × λ a step, and must be able to undo a random start.
+        # L1 shrinks a weight by learning rate × λ in each step. Its range must reach a λ that can
+        # undo the random starting weights.
         undo = 10 * (self.experiment.model.init_std or 0) / reach[1] if reach else 0
         small, large = (1e-4, 10) if reach else (1e-6, 1e2)
         weakest = geometry.lambda_max * (1e-2 if count > rows else 1e-3)

@@ -13,10 +13,11 @@ from study.training.plain.scorer import Scorer, evaluating
 
 
 def match_batch_norm(scorer: Scorer, module: nn.Module, run: Callable[..., Any]) -> None:
-    """Takes the mean over the first epoch's batches, with dropout off as it is in scoring.
+    """Sets batch norm's statistics to their mean over the first epoch's batches.
 
-    The module is in training mode, and a layer that it keeps frozen stays as it is. `run` calls
-    the module, perhaps with other parameters and buffers than its own.
+    Dropout is off, as it is in scoring. The module must be in training mode, and a layer that it
+    keeps frozen stays as it is. `run` calls the module, perhaps with other parameters and buffers
+    than its own.
     """
     kind = nn.modules.batchnorm._BatchNorm
     layers = [layer for layer in module.modules() if isinstance(layer, kind) and layer.training]

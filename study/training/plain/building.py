@@ -24,7 +24,10 @@ TEMPLATE_SEED = 0
 
 
 def keywords(experiment: ResolvedExperiment, setting: Setting) -> dict[str, float]:
-    """The user's own strengths that go to the factory. One whose arm is off is neutral."""
+    """The user's own strengths that go to the factory.
+
+    Those of other arms have their neutral value.
+    """
     return {
         name: (int if own.whole else float)(setting.get(name, own.neutral))
         for name, own in experiment.regularizers.items()
@@ -98,7 +101,8 @@ def started(
     with preserved(module):
         state = module.state_dict()
         for name in filter(state.__contains__, experiment.model.new_parameters):
-            # Shuffling random weights draws them anew, whatever their distribution is.
+            # Shuffling random weights amounts to drawing them anew, without knowing their
+            # distribution.
             rows = state[name].reshape(len(state[name]) if state[name].ndim > 1 else 1, -1)
             shuffled = rows[:, torch.randperm(rows.shape[1]).to(rows.device)]
             state[name].copy_(shuffled.view(state[name].shape))

@@ -23,7 +23,10 @@ def _own_loss(output: Any) -> Tensor | None:
 
 
 class Forward:
-    """It learns the module's habits from one batch, on which the module is in evaluation mode."""
+    """Calls a module on batches.
+
+    It finds out how the module is called and what it returns from one batch, in evaluation mode.
+    """
 
     def __init__(self, task: Task, module: nn.Module, batch: Batch) -> None:
         self.task, self.call = task, Call.of(module, batch)
@@ -76,7 +79,9 @@ class Forward:
         if isinstance(self.task, OwnLoss) and isinstance(output, Tensor) and output.ndim:
             twice = self.task.module_loss(torch.cat([output] * 2), torch.cat([target] * 2))
             if once.any() and torch.allclose(twice, 2 * once, rtol=1e-3, atol=0):
-                raise BadInput("model.loss sums over rows. It must return their mean, or one each.")
+                raise BadInput(
+                    "model.loss sums over rows. It must return their mean, or a value for each."
+                )
 
     def _read(self, output: Any, target: Tensor) -> tuple[Any, Tensor]:
         output = logits(output) if self.unwraps else output

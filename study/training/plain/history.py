@@ -53,7 +53,10 @@ class History:
                 self.last, self.is_pruned = epoch, True
 
     def finish(self, module: nn.Module) -> tuple[np.ndarray, Point]:
-        """The curves [checkpoint, column], and the final scores. A gap repeats the last point."""
+        """The curves [checkpoint, column], and the final scores.
+
+        A checkpoint that was not scored repeats the last one that was.
+        """
         final = self._latest
         if final is None or not (final.is_complete or self.is_pruned or self.has_failed):
             final = self._point(module, is_complete=True)

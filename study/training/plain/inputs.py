@@ -23,7 +23,10 @@ def _parts(x: Any, name: str = "x") -> Iterator[tuple[str, Any]]:
 
 
 def _is_mask(name: str, part: Tensor, others: Sequence[Tensor]) -> bool:
-    """It is called one, or it has a 0 or a 1 for each position of another input."""
+    """Whether an input is a mask.
+
+    It is if its name says so, or if it has a 0 or a 1 for each position of another input.
+    """
 
     def is_binary(tensor: Tensor) -> bool:
         return bool(((tensor == 0) | (tensor == 1)).all())
@@ -55,7 +58,7 @@ class Inputs:
         parts = dict(_parts(batch.x))
         tensors = [part for part in parts.values() if isinstance(part, Tensor)]
         self._batch, self.real = batch, list[str]()  # as in `x["pixel_values"]`
-        self.others: list[str] = []  # what each of them is, as a clause
+        self.others: list[str] = []  # for each other input, a clause that says what it is
         for name, part in parts.items():
             if not (isinstance(part, Tensor) and part.shape[:1] == batch.y.shape[:1]):
                 self._set_aside(name, "is not a tensor with one entry for each row")
@@ -70,7 +73,10 @@ class Inputs:
         self.others.append(f"the input{'' if name == 'x' else f' {name}'} {reason}")
 
     def set_ids_aside(self, module: nn.Module, run: Callable[[Batch], Any]) -> None:
-        """Ids may be stored as floats. Lowering them then changes what the embeddings get."""
+        """Finds ids that are stored as floats, so that no arm changes them.
+
+        They are recognized by lowering their values, which changes the ids that the embeddings get.
+        """
         if not any(isinstance(each, nn.Embedding | nn.EmbeddingBag) for each in module.modules()):
             return
 

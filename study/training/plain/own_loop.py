@@ -24,7 +24,7 @@ class _Stop(BaseException):
 
 
 class _WatchedSetting(Mapping[str, float]):
-    """Notes which of its values are read."""
+    """A setting that records which of its values the user's loop reads."""
 
     def __init__(self, experiment: ResolvedExperiment, setting: Setting) -> None:
         self._values, self.read = dict[str, float](), set[str]()
@@ -92,7 +92,11 @@ class Fit:
 
 
 def _check_logits(history: History, model: nn.Module) -> None:
-    """A loop has its own loss, so nothing else would show that its outputs are misread."""
+    """Refuses a model that returns probabilities.
+
+    The loop trains with a loss of its own, so nothing else would reveal that they are scored as
+    logits.
+    """
     forward = history.scorer.forward(model)
     if not isinstance(forward.task, Classification) or not (predicted := forward.first_predicted):
         return
@@ -106,7 +110,11 @@ def _check_logits(history: History, model: nn.Module) -> None:
 
 
 def _check_read(experiment: ResolvedExperiment, regularizer: Regularizer, read: set[str]) -> None:
-    """The control's fit must read every arm's strength, so that a slip shows at once."""
+    """Refuses a loop that ignores a searched value.
+
+    Even the control's fit must read every arm's strength, so that the mistake shows in the first
+    fit.
+    """
     for name in experiment.arms:
         for part in map(experiment.regularizer, experiment.regularizer(name).parts or (name,)):
             strengths = part.neutral.keys() & {part.strength, *regularizer.neutral}
@@ -137,6 +145,6 @@ def run_loop(
             "training.loop never called fit.report(model), so there is nothing to score. Call it "
             "after each epoch."
         )
-    if is_whole:  # a loop that was cut short may not have come to every value yet
+    if is_whole:  # a loop that was stopped early may not have read every value yet
         _check_read(experiment, regularizer, watched.read)
     return fit._reported()

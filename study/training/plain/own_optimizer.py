@@ -40,7 +40,10 @@ def _moved(
 
 
 def behaviour(experiment: ResolvedExperiment, code: UserCode) -> Literal["sgd", "adam", "adamw"]:
-    """The built-in optimizer whose default ranges fit. Refuses code that drops what is studied."""
+    """The built-in optimizer that the user's resembles, and whose default ranges it gets.
+
+    Raises BadInput if the user's code ignores the learning rate or the weight decay.
+    """
 
     def moved(gradient: float = 1, decay: float = 0, rate: float = 1e-3) -> float:
         with refused("training.optimizer or training.schedule failed"):

@@ -1,4 +1,4 @@
-"""Scores a module where it lives, and leaves its mode and all random state as they were."""
+"""Scores a module on its own device, and leaves its mode and all random state as they were."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -134,7 +134,10 @@ class Scorer:
         return [b for g in groups for b in np.array_split(g, -(-len(g) // rows.scoring_size))]
 
     def _batches(self, part: int, is_sampled: bool) -> Iterator[tuple[np.ndarray, Batch]]:
-        """A random Dataset gives the same rows each time."""
+        """The batches to score.
+
+        They are seeded, so a random Dataset gives the same rows each time.
+        """
         positions, key = self._positions(part, is_sampled), (part, is_sampled)
         if key in self._cached:
             yield from zip(positions, self._cached[key], strict=True)

@@ -13,8 +13,8 @@ from study.tasks.metrics import Metric, own_values
 from study.tasks.own_loss import aligned
 from study.usercode.batches import logits
 
-# A loss that is no mean over rows is given at most this many rows at once, since one that
-# compares all pairs, as Cox's does, needs memory for their square.
+# A loss that is not a mean over rows gets at most this many rows at once. A loss that compares all
+# pairs of rows, as Cox's does, needs memory for the square of this number.
 MOST_ROWS_AT_ONCE = 10_000
 _MOST_OUTPUTS_KEPT = 2**25
 
@@ -79,7 +79,10 @@ class Scores:
         return own_values(metric.function, *pair)
 
     def _add_whole(self, rows: np.ndarray, output: Any, target: Tensor) -> None:
-        """For the user's own loss. Where outputs cannot be joined, a row scores its batch's."""
+        """Keeps the outputs for the user's own loss.
+
+        If the batches' outputs cannot be joined, each row gets the loss of its batch instead.
+        """
         loss = np.full((1, len(rows)), self.task.module_loss(output, target).item())
         self._pieces[None].append(_Values(loss, rows, rows))
         if (

@@ -81,7 +81,8 @@ class Steps:
         others = [p for p in module.parameters() if p.requires_grad and id(p) not in chosen]
         l1, l2 = regularizer.coefficients(setting)
         self.l2_in_loss = l2 if training.has_l2_in_loss else 0
-        # The proximal step needs each weight's step size, which only the built-in rules tell.
+        # The proximal step needs each weight's step size, which is known only for the built-in
+        # optimizers.
         self.threshold = l1 if training.algorithm.stacks else 0
         self.l1_in_loss = l1 - self.threshold
         self.ascent, hook = ascent, regularizer.decay_to_start

@@ -25,7 +25,10 @@ def structure(module: nn.Module, scorer: Scorer) -> Structure:
 
 
 def _is_random_in_training(module: nn.Module, scorer: Scorer) -> bool:
-    """Trying it finds dropout in any form: a layer, a function, or an option of attention."""
+    """Whether the module's output is random in training mode.
+
+    Calling it detects dropout in any form: a layer, a function, or an option of attention.
+    """
     forward, (device, dtype), outputs = scorer.forward(module), placement(module), []
     for seed in range(2):
         with preserved(module), Randomness().seeded(seed, device):

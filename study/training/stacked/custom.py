@@ -19,12 +19,18 @@ from study.usercode.batches import Batch
 
 
 class StackedModule(Stacked):
-    """It is scored one trial at a time, just as a module that trains alone."""
+    """The user's module, stacked.
+
+    Each trial is scored by itself, just as if it had trained alone.
+    """
 
     width = 1
 
     def __init__(self, members: Members, net: nn.Module) -> None:
-        """Its own dropout draws from torch's global generator. Hooks stay on `net` for good."""
+        """The module's own dropout draws from torch's global generator.
+
+        The hooks that are added to `net` are never removed.
+        """
         (replicate,), self.trials = members.replicates, len(members.settings)
         self.net, self.scorer = net, Scorer(members.experiment, replicate, in_full=False)
         net.train()

@@ -12,10 +12,11 @@ from study.training.stacked.parameters import Gradient, Parameter, Product
 
 
 def _basis(members: Members, start: Tensor) -> Tensor | None:
-    """Orthonormal columns [replicate, feature, direction] that the weights never leave, if few.
+    """An orthonormal basis [replicate, feature, direction] that spans all weights in training.
 
-    SGD adds only training rows to the weights, and decay only scales them. So with far more
-    features than rows, the same steps can be taken in the span of the rows and the start.
+    SGD only adds multiples of training rows to the weights, and decay only scales them. So the
+    weights stay in the span of the rows and the starting weights. With far more features than rows,
+    the same steps are cheaper in that span. Otherwise no basis is used.
     """
     training, regularizer = members.experiment.training, members.regularizer
     first = members.replicates[0]

@@ -114,7 +114,8 @@ def train(
     """
     steps, training = Steps(cohort.model, cohort.members), cohort.members.experiment.training
     state, average = steps.state, steps.average
-    # Members never touch one another, so one that has stopped can run on and be put back later.
+    # Members do not affect one another. So a member that has stopped can keep training with the
+    # rest, and is restored afterwards.
     stopped: dict[int, list[Tensor]] = {}
     points: list[Tensor] = []
     step, marks = 0, set(checkpoints)

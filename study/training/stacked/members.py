@@ -91,7 +91,7 @@ class Stacked(ABC):
         return None
 
     def layer_norms(self) -> dict[str, Tensor]:
-        """A network's: the norm [replicate, trial] of each layer's weights."""
+        """For a network: the norm [replicate, trial] of each layer's weights."""
         return {}
 
     def measure(self) -> Tensor | None:
@@ -108,11 +108,11 @@ class Stacked(ABC):
 
     @abstractmethod
     def gradients(self, x: Tensor, y: Tensor) -> Sequence[Gradient]:
-        """Of the mean loss in training mode, one for each parameter."""
+        """The gradients of the mean loss in training mode, one for each parameter."""
 
     @abstractmethod
     def changed_gradients(self, batch: TrainingBatch, y: Tensor) -> Sequence[Gradient]:
-        """The same for a batch that the arm has changed. Its inputs are not prepared."""
+        """Like `gradients`, for a batch that the arm has changed. Its inputs are not prepared."""
 
     def match_buffers(self, trials: Sequence[int]) -> None:  # noqa: B027
         """Measures these trials' buffers anew, after their weights were replaced."""

@@ -28,9 +28,9 @@ class Steps:
             shares = arm.average(columns, per_epoch)
             match_buffers = partial(model.match_buffers, (shares < 1).nonzero()[:, 0].tolist())
             self.average = Average(values, model.buffers, shares, match_buffers)
-        # A step on one row is so short that even a few calls of Python would show.
+        # A step on one row is so short that even a few more Python calls would slow it noticeably.
         self._gradients = self._arms_gradients if arm.batch or arm.ascent else model.gradients
-        # All that a member is, each [replicate, trial, ...].
+        # Every tensor of a member's state, each [replicate, trial, ...].
         self.state = [*values, *model.buffers, *(self.average.means if self.average else ())]
 
     def _arms_gradients(self, x: Tensor, y: Tensor) -> Sequence[Gradient]:
@@ -41,7 +41,10 @@ class Steps:
         return self._ascent.gradients(lambda: [*map(dense, take())]) if self._ascent else take()
 
     def take(self, x: Tensor, y: Tensor, share: float) -> None:
-        """`share` is that of the learning rate. If the arm changes batches, `x` is unprepared."""
+        """Takes one step. `share` is the schedule's factor on the learning rate.
+
+        If the arm changes batches, `x` has not been through `prepare`.
+        """
         self._update.step(self._gradients(x, y), share)
         if self.average:
             self.average.update()

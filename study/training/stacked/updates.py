@@ -50,8 +50,9 @@ class Adam:
         self.steps = [torch.zeros((), device=p.value.device) for p in parameters]
 
     def directions(self, gradients: list[Tensor]) -> list[Tensor]:
-        # torch's fused kernel takes one rate for all members. At rate −1 and decay −1 it wipes
-        # its "parameters" and leaves the bare direction there, for each member to scale.
+        # torch's fused kernel takes one learning rate for all members. With a rate of −1 and a
+        # decay of −1, it overwrites its "parameters" with Adam's direction. Each member then scales
+        # that direction by its own rate.
         self.apply(range(len(gradients)), self.out, gradients, -1.0, -1.0)
         return self.out
 
@@ -117,7 +118,8 @@ class Update:
             (at, StartDecay(parameters[at].value, strength))
             for at, strength in on_weights(regularizer.decay_to_start).items()
         ]
-        # Where Adam has one trial, and one decay for each whole tensor: the tensors by that decay.
+        # The tensors, grouped by their weight decay. This is used only if Adam trains a single
+        # trial, and each tensor has one decay throughout.
         self.by_decay: dict[float, list[int]] = {}
         if len(members.settings) == 1 and all(len(p.mask) == 1 for p in parameters):
             for at in range(len(parameters)):
@@ -146,7 +148,8 @@ class Update:
         else:
             self._optimize([dense(gradient) for gradient in gradients])
         for at, threshold in self.thresholds.items():
-            # The gradient's own step size sets the threshold. Then the fixed point is the lasso's.
+            # The threshold uses the same step size as the gradient, so that training converges to
+            # the lasso.
             gain = 1.0 if self.optimizer is None else self.optimizer.gain(at)
             value = self.parameters[at].value
             value.copy_(soft_threshold(value, threshold * self.rate * gain))

@@ -172,7 +172,7 @@ def test_own_validation_and_test_rows_follow_the_table():
             for key in ("drop", "categorical", "numeric", "unpenalized", "group", "time")
         ),
         (BASE, {"drop": "y"}, "role target"),
-        (BASE.assign(a=1), {"drop": "a", "unpenalized": "a"}, "no feature"),
+        (BASE.assign(a=1), {"drop": "a", "unpenalized": "a"}, "not a feature"),
         (BASE, {"group": "x", "time": "x"}, "not both"),
         (BASE.assign(y=3), {}, "constant"),
         (BASE.assign(y="a"), {}, "constant"),

@@ -25,7 +25,11 @@ def find_copies(features: pd.DataFrame, target: np.ndarray, linear: bool) -> np.
 
 
 def _are_harmless(sizes: np.ndarray, features: pd.DataFrame) -> bool:
-    """With p weights and n rows, a copy among the training rows lowers a row's loss by 2p/n."""
+    """Whether the copies are too few to matter to a linear model.
+
+    With p weights and n rows, a copy among the training rows lowers a row's loss by a share of
+    2p/n.
+    """
     weights = 1 + sum(len(getattr(dtype, "categories", "x")) for dtype in features.dtypes)
     rows = int(sizes.sum())
     optimism = (sizes * (sizes - 1)).sum() / rows * 2 * weights / rows
@@ -33,10 +37,11 @@ def _are_harmless(sizes: np.ndarray, features: pd.DataFrame) -> bool:
 
 
 def _most_by_chance(distinct: pd.DataFrame, rows: int) -> float:
-    """How many pairs of rows could agree in every column, if none were copied.
+    """How many pairs of rows could agree in every column by chance, if none were copied.
 
-    Columns depend on each other, so the product of their chances is too low. Near misses correct
-    it: where rows agree by chance, many more agree in all columns but one.
+    Multiplying the columns' chances of agreement gives too low a number, because columns depend on
+    each other. Near misses correct for that: where rows agree by chance, many more rows agree in
+    all columns but one.
     """
     codes = np.stack([pd.factorize(column)[0] + 1 for _, column in distinct.items()])
     keys = np.random.default_rng(0).integers(2**63, size=(len(codes), 1))

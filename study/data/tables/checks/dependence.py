@@ -33,7 +33,11 @@ def find_dependence(
     cells: Cells,
     linear: bool,
 ) -> Dependence:
-    """`spare` has the raw columns that may be a group or a time. `own` marks the table's rows."""
+    """Finds the groups, copies or time order that the folds must respect.
+
+    `spare` has the raw columns that may be a group or a time. `own` marks the rows of the table
+    itself, as opposed to the user's validation and test rows.
+    """
     no_features = {name: column for name, column in spare.items() if name not in features}
     series = find_series(spare, cells, target, own)
     identifier = find_identifier(no_features, cells, features.select_dtypes("number"), target)
@@ -85,7 +89,10 @@ def _lie_at_one_time(groups: np.ndarray, times: np.ndarray) -> bool:
 
 
 def own_split_notes(part: np.ndarray, dependence: Dependence) -> list[str]:
-    """The user's own splits are used as given, even where they cross groups or run back in time."""
+    """Notes for the user's own splits, if they share groups with the table or go back in time.
+
+    The splits are still used as given.
+    """
     groups, times, notes = dependence.groups, dependence.times, []
     shared = "copies of rows" if dependence.are_copies else "groups"
     for code, name in ((1, "validation"), (2, "test")):

@@ -49,7 +49,10 @@ def _suspects(values: np.ndarray) -> np.ndarray:
 
 
 def _far_rows(column: np.ndarray) -> list[int]:
-    """The few cells that a wide gap parts from the rest. A long tail needs a wider gap."""
+    """The few cells that a wide gap separates from the rest.
+
+    A long-tailed column needs a wider gap.
+    """
     distances = np.nan_to_num(np.abs(column - np.nanmedian(column)))
     order = np.argsort(-distances)[: np.count_nonzero(distances)]
     for count in range(min(_MOST_CELLS, len(order) - _FEWEST_OTHERS), 0, -1):
@@ -71,7 +74,7 @@ def _is_skew(column: np.ndarray, far: np.ndarray) -> bool:
 
 
 def _loss_against_the_rest(features: pd.DataFrame, y: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Each row's squared error under a ridge fit to the other rows, over the sum of theirs."""
+    """Each row's squared error over the other rows' total, under a ridge fit to those others."""
     others = np.delete(np.arange(len(y)), rows)
     sample = np.random.default_rng(0).permutation(others)[:_MOST_ROWS]
     encoder = Encoder.fit(features.iloc[sample])

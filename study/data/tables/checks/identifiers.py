@@ -13,7 +13,8 @@ from study.data.tables.roles import DATE
 from study.errors import AmbiguousTable
 
 FEWEST_GROUPS = 5
-# The share of rows whose value repeats. Below the first, it may be a collision or a namesake.
+# Thresholds for the share of rows whose value repeats. Below the first, the repeats may be
+# accidents, such as two people of one name.
 _REPEATS_OF_IDENTIFIER, _REPEATS_OF_TEXT = 0.1, 0.5
 _ALIKE = 0.3  # the share of the variance that lies between groups
 
@@ -21,7 +22,7 @@ _ALIKE = 0.3  # the share of the variance that lies between groups
 def find_identifier(
     columns: Mapping[str, pd.Series], cells: Cells, numbers: pd.DataFrame, target: np.ndarray
 ) -> tuple[str, np.ndarray] | None:
-    """The column that groups the rows, of those that are no feature, and each row's group."""
+    """Finds a column that is not a feature and groups the rows, and each row's group."""
     found = {
         name: groups
         for name, column in columns.items()
@@ -47,7 +48,7 @@ def find_identifier(
 
 
 def merged(*groupings: np.ndarray) -> np.ndarray:
-    """The smallest groups that split no group of any of these."""
+    """The finest grouping that keeps every group of each of these groupings together."""
     rows = np.arange(len(groupings[0]))
     leaders = [np.unique(groups, return_index=True)[1][groups] for groups in groupings]
     ends = np.tile(rows, len(leaders)), np.concatenate(leaders)
@@ -83,7 +84,10 @@ def _are_contacts(name: str, levels: list[str]) -> bool:
 
 
 def _are_alike(numbers: pd.DataFrame, groups: np.ndarray) -> bool:
-    """Whether the columns' mean intraclass correlation, of ranks, is large and beyond chance."""
+    """Whether the rows of a group resemble each other more than chance explains.
+
+    The measure is the intraclass correlation of ranks, averaged over the columns.
+    """
     ranks = numbers.rank()
     by_group = ranks.groupby(groups)
     within = ((ranks - by_group.transform("mean")) ** 2).sum() / (ranks.count() - by_group.ngroups)

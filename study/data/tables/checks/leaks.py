@@ -15,7 +15,9 @@ _MOST_FITTED = 100  # from a wider table, a few columns are picked first
 _PICKED = 10
 _SPARE_ROWS = 8
 _FLOAT32_ERROR = 2e-7
-_UNEXPLAINED = 0.01  # of the target's deviation; a target may be so coarse that rounding is more
+# The most error that a formula may leave, as a share of the target's standard deviation. A coarsely
+# rounded target's rounding error can exceed it.
+_UNEXPLAINED = 0.01
 _CHANCE = 1e-6
 _MISTYPED, _GAPS = 0.03, 0.1  # the shares of rows that may break a formula, or lack a deciding cell
 
@@ -111,7 +113,8 @@ def _fit(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _deciding_columns(features: pd.DataFrame, y: np.ndarray, sample: np.ndarray) -> list[str]:
     """The columns whose every level, or every range of values, holds a single class."""
     counts = np.bincount(y)
-    # The logarithm of the number of ways to deal out the classes, less the columns tried.
+    # The logarithm of the number of ways to assign the classes to the rows, minus that of the
+    # number of columns tried.
     surprise = lgamma(len(y) + 1) - sum(lgamma(n + 1) for n in counts) - log(features.shape[1])
     numbers = features.select_dtypes("number")
     found = []

@@ -21,7 +21,10 @@ _MANY_VALUES = 10
 
 
 def refuse_missing_codes(numbers: pd.DataFrame, settings: TableData) -> None:
-    """Only the user knows whether such a value is real, and the whole result hangs on it."""
+    """Stops the study if a number looks like a code for a missing value.
+
+    Only the user knows whether such a value is real, and the whole result depends on it.
+    """
     values = numbers.to_numpy()
     real = {label(code, ".") for code in settings.not_missing}
     columns: dict[float, list[str]] = {}

@@ -56,7 +56,7 @@ def _holds_times(name: str, column: pd.Series, cells: Cells) -> bool:
 
 
 def _clarity(target: np.ndarray, times: np.ndarray) -> float:
-    """The rank correlation of each target with the next in time, over what counts as clear."""
+    """The rank correlation of each target with the next in time, divided by its threshold."""
     # Rows of one time are shuffled, since a file may be sorted by its target.
     order = np.lexsort((np.random.default_rng(0).permutation(len(times)), times))
     ranks = pd.Series(target[order]).rank()
