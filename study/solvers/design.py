@@ -12,6 +12,10 @@ import numpy as np
 
 # Rounding leaves residues of about 1e-16 of the data's size. Below this share, they count as zero.
 NEGLIGIBLE = 1e-12
+# An eigenvalue of a Gram matrix keeps about ten digits down to this share of the largest.
+CLEAR = 1e-6
+# With fewer rows or columns than this, the more precise decomposition is quick enough.
+FEWEST_FOR_GRAM = 100
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,7 @@ class DesignMatrix:
 
     def __init__(self, x: np.ndarray, y: np.ndarray, penalized: np.ndarray) -> None:
         self.rows, self.features = x.shape
-        self._unpenalized = ~penalized
+        self._given, self._unpenalized = x, ~penalized
         self._means = x.mean(0)
         sizes = np.sqrt(np.einsum("ij,ij->j", x, x))
         rest = x - self._means
@@ -55,6 +59,11 @@ class DesignMatrix:
         self.free_fit = np.append(y.mean(), (y - y.mean()) @ basis / self.rows)
         self.y: np.ndarray = y - self.free @ self.free_fit
 
+    @property
+    def given(self) -> np.ndarray:
+        """The columns of `x` as they were before the free ones were taken out."""
+        return self._given if self._kept.all() else self._given[:, self._kept]
+
     @cached_property
     def gram(self) -> np.ndarray:
         """xᵀx, [q, q]."""
@@ -62,7 +71,25 @@ class DesignMatrix:
 
     @cached_property
     def spectrum(self) -> Spectrum:
-        """The singular value decomposition of x, which unlike xᵀx keeps its small values."""
+        """The singular value decomposition of x."""
+        quick = self._from_gram() if min(self.x.shape) >= FEWEST_FOR_GRAM else None
+        return quick or self._from_svd()
+
+    def _from_gram(self) -> Spectrum | None:
+        """The quick way. None if x has small singular values, which a Gram matrix would lose."""
+        x, y = self.x, self.y
+        tall = self.rows > x.shape[1]
+        squares, vectors = np.linalg.eigh(self.gram if tall else x @ x.T)
+        clear = squares > max(CLEAR * squares[-1], self._floor**2)
+        if np.linalg.norm((x if tall else x.T) @ vectors[:, ~clear]) > self._floor:
+            return None
+        values, vectors = np.sqrt(squares[clear][::-1]), vectors.T[clear][::-1].copy()
+        directions = vectors if tall else (vectors / values[:, None]) @ x
+        target = directions @ (y @ x) / values if tall else vectors @ y
+        residual = y - x @ (target / values @ directions)
+        return Spectrum(values, directions, target, float(residual @ residual))
+
+    def _from_svd(self) -> Spectrum:
         x, y = self.x, self.y
         if self.rows > 2 * x.shape[1]:
             # The triangle of a QR factorization poses the same problem in q + 1 rows.

@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from study.solvers.columns import Dense, Sparse
 from study.solvers.design import DesignMatrix
 from study.solvers.logloss import LogLoss
 from study.solvers.newton import Newton
@@ -15,6 +16,7 @@ class Logistic:
     def __init__(self, design: DesignMatrix, labels: np.ndarray, classes: int) -> None:
         self._design, self._labels, self._classes = design, labels, classes
         self._free = design.free.shape[1]
+        self._sparse = Sparse.of(design)
 
     def path(self, strengths: np.ndarray, ratio: float) -> np.ndarray:
         """The coefficients under λ·(ρ‖w‖₁ + (1 − ρ)·½‖w‖²), for each of the descending strengths.
@@ -22,47 +24,54 @@ class Logistic:
         Where no minimum exists (separable classes at λ = 0, or a class with no rows), the fit is
         the first that meets the solver's tolerance on the way from zero weights.
         """
-        loss = self._plain if ratio else self._rotated
-        penalized = np.arange(len(loss.columns)) >= self._free
-        solver = Newton(loss)
-        fits = np.stack(
-            [
-                solver.fit(s * ratio * penalized, s * (1 - ratio) * penalized)
-                if s
-                else self._unpenalized
-                for s in strengths
-            ]
-        )
-        free, weights = np.split(fits, [self._free], axis=-1)
+        loss = self._plain if ratio else self._smooth
+        fits = self._follow(loss, strengths[strengths > 0], ratio)
+        if not strengths.all():
+            fits.append(self._unpenalized)
+        free, weights = np.split(np.stack(fits), [self._free], axis=-1)
         if loss.outputs > 1:
             # Adding the same to every class changes no prediction, so take the smallest such fit.
             free -= free.mean(1, keepdims=True)
             if not ratio:
                 weights -= weights.mean(1, keepdims=True)
-        if not ratio:
+        if not (ratio or self._sparse):
             weights = weights @ self._design.spectrum.directions
         return np.concatenate([free, weights], axis=-1)
 
     def separable(self) -> bool:
         """Whether a linear rule gets every row right. If one does, the unpenalized fit does."""
-        loss = self._rotated
-        logits = loss.per_class(self._unpenalized @ loss.columns)
+        loss = self._smooth
+        logits = loss.per_class(loss.columns.combine(self._unpenalized))
         return np.array_equal(logits == logits.max(0), loss.truth)
+
+    def _follow(self, loss: LogLoss, strengths: np.ndarray, ratio: float) -> list[np.ndarray]:
+        """Each fit starts where the last few point to. L1 bends the path, so it uses only two."""
+        penalized = np.arange(len(loss.columns.squares)) >= self._free
+        solver, used = Newton(loss), 2 if ratio else 4
+        fits: list[np.ndarray] = []
+        for at, strength in enumerate(strengths):
+            l1, l2 = strength * ratio * penalized, strength * (1 - ratio) * penalized
+            if at >= used:
+                # The polynomial in log λ through those fits, at this λ.
+                powers = np.vander(np.log(strengths[at - used : at] / strength))
+                solver.jump(np.tensordot(np.linalg.pinv(powers)[-1], fits[-used:], 1), l1, l2)
+            fits.append(solver.fit(l1, l2))
+        return fits
 
     @cached_property
     def _unpenalized(self) -> np.ndarray:
-        zeros = np.zeros(len(self._rotated.columns))
-        return Newton(self._rotated).fit(zeros, zeros)
+        zeros = np.zeros(len(self._smooth.columns.squares))
+        return Newton(self._smooth).fit(zeros, zeros)
 
     @cached_property
     def _plain(self) -> LogLoss:
-        return self._loss(self._design.x.T)
+        columns = self._sparse or Dense.of(self._design, self._design.x.T)
+        return LogLoss(columns, self._labels, self._classes)
 
     @cached_property
-    def _rotated(self) -> LogLoss:
-        """Without L1 the weights lie in the rows' span, which has at most n dimensions."""
-        return self._loss(self._design.spectrum.directions @ self._design.x.T)
-
-    def _loss(self, columns: np.ndarray) -> LogLoss:
-        stacked = np.ascontiguousarray(np.vstack([self._design.free.T, columns]))
-        return LogLoss(stacked, self._labels, self._classes)
+    def _smooth(self) -> LogLoss:
+        """Without L1 the weights lie in the rows' span, so dense columns are rotated onto it."""
+        if self._sparse:
+            return self._plain
+        rotated = self._design.spectrum.directions @ self._design.x.T
+        return LogLoss(Dense.of(self._design, rotated), self._labels, self._classes)

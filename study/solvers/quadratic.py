@@ -1,51 +1,116 @@
-"""The exact minimum of a convex quadratic plus a weighted L1 norm, from a nearby start."""
+"""The minimum of a convex quadratic plus a weighted L1 norm, from a nearby start."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
+from scipy.sparse.linalg import LinearOperator, cg
+
+MOST_HALVINGS = 8
+MOST_PRODUCTS = 500  # in one solve by conjugate gradients
 
 
-class Quadratic:
+class Quadratic(ABC):
     """½·dᵀHd + gᵀd + Σ l1ⱼ·|wⱼ + dⱼ| as a function of the step d, for a positive definite H.
 
     With the signs of w + d fixed, the minimum is one linear solve, so only the signs are searched
-    for. Unlike coordinate descent, this is not slowed down by a badly conditioned H.
+    for. Unlike coordinate descent, that search is not slowed down by a badly conditioned H.
     """
 
-    def __init__(self, hessian: np.ndarray) -> None:
-        self.hessian = hessian
-        self._factored: np.ndarray | None = None
+    @abstractmethod
+    def times(self, step: np.ndarray) -> np.ndarray:
+        """H·step."""
+
+    @abstractmethod
+    def solve(self, active: np.ndarray, right: np.ndarray) -> np.ndarray:
+        """H⁻¹·right among the active coordinates, and zero elsewhere."""
 
     def minimize(self, start: np.ndarray, gradient: np.ndarray, l1: np.ndarray) -> np.ndarray:
         """The best w + d from w = `start`. Every move descends, and zeros are exact."""
-        w, slope = start.copy(), gradient
+        w, slope = start, gradient
         active = (w != 0) | (l1 == 0) | (np.abs(slope) > l1)
         # The limit only guards against a cycle that rounding could cause.
         for _ in range(10 * len(w)):
             signs = np.where(w != 0, np.sign(w), -np.sign(slope)) * (l1 > 0)
-            step = self._solve(active, -slope - l1 * signs)
-            crossing = np.flatnonzero(signs * (w + step) < 0)
-            reach = -w[crossing] / step[crossing]
-            length = reach.min(initial=1)
-            stopped = crossing[reach == length]
-            w += length * step
-            w[stopped], active[stopped] = 0, False
-            slope = gradient + self.hessian @ (w - start)
-            if not crossing.size:
-                entering = ~active & (np.abs(slope) > l1 * (1 + 1e-9))
-                if not entering.any():
-                    break
-                active |= entering
+            downhill = -slope - l1 * signs
+            step = self.solve(active, downhill)
+            if (signs * (w + step) < 0).any():
+                w, stopped = self._stop_at_zero(w, step, signs, downhill)
+                active &= ~stopped
+                slope = gradient + self.times(w - start)
+                continue
+            w = w + step
+            if active.all():
+                break
+            slope = gradient + self.times(w - start)
+            entering = ~active & (np.abs(slope) > l1 * (1 + 1e-9))
+            if not entering.any():
+                break
+            active |= entering
         return w
 
-    def _solve(self, active: np.ndarray, right: np.ndarray) -> np.ndarray:
-        """H⁻¹·right among the active coordinates, and zero elsewhere."""
+    def _stop_at_zero(
+        self, w: np.ndarray, step: np.ndarray, signs: np.ndarray, downhill: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Follow a step that would change signs: the new weights, and which have stopped at zero.
+
+        The way to the first zero always descends. A longer one stops many weights at once, which
+        saves a solve for each, and is taken if it descends too.
+        """
+        crossing = signs * (w + step) < 0
+        reach = np.full(len(w), np.inf)
+        reach[crossing] = -w[crossing] / step[crossing]
+        first = reach.min()
+        for length in (*(s for s in 0.5 ** np.arange(MOST_HALVINGS) if s > first), first):
+            move = np.where(reach <= length, -w, length * step)
+            if length == first or move @ (self.times(move) / 2 - downhill) < 0:
+                break
+        return w + move, reach <= length
+
+
+class Factored(Quadratic):
+    """H is a matrix, and each solve is exact."""
+
+    def __init__(self, hessian: np.ndarray) -> None:
+        self._hessian = hessian
+        self._factored: np.ndarray | None = None
+
+    def times(self, step: np.ndarray) -> np.ndarray:
+        return np.asarray(self._hessian @ step)
+
+    def solve(self, active: np.ndarray, right: np.ndarray) -> np.ndarray:
         if self._factored is None or not np.array_equal(active, self._factored):
-            block = self.hessian[active][:, active]
+            block = self._hessian.compress(active, 0).compress(active, 1)
             self._factor = cho_factor(block.T, lower=True, overwrite_a=True, check_finite=False)
             self._factored = active.copy()
         step = np.zeros(len(right))
         step[active] = cho_solve(self._factor, right[active], check_finite=False)
         return step
+
+
+class Iterative(Quadratic):
+    """H is known only by its products, and each solve is by conjugate gradients.
+
+    `scales` stands in for H's diagonal. A solve may leave a residual as large as `allowed`.
+    """
+
+    def __init__(
+        self, product: Callable[[np.ndarray], np.ndarray], scales: np.ndarray, allowed: np.ndarray
+    ) -> None:
+        self._product, self._units = product, scales**-0.5
+        self._tolerance = np.linalg.norm(allowed * self._units)
+
+    def times(self, step: np.ndarray) -> np.ndarray:
+        return self._product(step)
+
+    def solve(self, active: np.ndarray, right: np.ndarray) -> np.ndarray:
+        units = active * self._units
+        scaled = LinearOperator(
+            (len(right), len(right)), lambda v: units * self._product(units * v), dtype=float
+        )
+        step, _ = cg(scaled, units * right, rtol=0, atol=self._tolerance, maxiter=MOST_PRODUCTS)
+        return np.asarray(units * step)
 
 
 def working_set(support: np.ndarray, excess: np.ndarray) -> np.ndarray:

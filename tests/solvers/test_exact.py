@@ -16,6 +16,7 @@ from study.solvers.subset import subset_is_exact
 pytestmark = pytest.mark.filterwarnings("error")
 
 SHAPES = [(60, 8), (25, 60)]
+LARGE_SHAPES = [(250, 110), (110, 250)]  # these are decomposed through their Gram matrix
 SETTINGS = {
     "none": [{}],
     "l2": [{"lambda": s} for s in (0.1, 3, 0, 0.01, 0.1)],
@@ -44,7 +45,7 @@ def test_every_exact_arm_is_tested_here():
     assert set(SETTINGS) == {name for name, arm in REGULARIZERS.items() if arm.exact}
 
 
-@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("shape", [*SHAPES, *LARGE_SHAPES])
 def test_least_squares_has_minimum_norm(shape):
     x, y = draw(*shape)
     x[:, 4], x[:, 5], x[:, 6] = x[:, 0] - 2 * x[:, 1], 0, 0.1
@@ -92,6 +93,30 @@ def test_fits_are_optimal_with_unpenalized_and_degenerate_columns(
     l1 = lam * ratio * penalized
     assert abs(errors.mean()) < 1e-10
     assert np.where(w != 0, np.abs(slope + l1 * np.sign(w)), np.abs(slope) - l1).max() < 1e-4
+
+
+@pytest.mark.parametrize("shape", LARGE_SHAPES)
+def test_a_small_singular_value_of_large_data_is_kept(shape):
+    x, y = draw(*shape)
+    u, d, vt = np.linalg.svd(x - x.mean(0), full_matrices=False)
+    d[100] = 1e-8 * d[0]
+    x = u * d @ vt
+    w, _ = Problem(x, y).solve("none", [{}])
+    expected = np.linalg.pinv(x, rcond=1e-11) @ (y - y.mean())
+    assert np.linalg.norm(w[0, 0] - expected) < 1e-5 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("ratio", [0.1, 1])
+def test_a_path_on_wide_correlated_data_is_optimal(ratio):
+    x, y = draw(210, 300)
+    strengths = np.geomspace(3, 1e-3, 12)
+    chosen = [{"lambda": s, "l1_ratio": ratio} for s in strengths]
+    for strength, [w], [b] in zip(
+        strengths, *Problem(x, y).solve("elastic_net", chosen), strict=True
+    ):
+        pull = (y - x @ w - b) @ x / len(y) - strength * (1 - ratio) * w
+        assert np.abs(pull).max() <= strength * ratio * (1 + 1e-5)
+        assert_allclose(pull[w != 0], strength * ratio * np.sign(w[w != 0]), rtol=1e-5)
 
 
 def test_degrees_of_freedom_are_the_trace_of_the_hat_matrix():

@@ -9,7 +9,7 @@ from scipy.optimize import linprog
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
-from study.solvers import newton
+from study.solvers import columns, newton
 from study.solvers.exact import Problem
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -25,6 +25,28 @@ def draw(rows, features, classes, seed=0):
 def chances(x, w, b):
     logits = x @ w.T + b
     return softmax(logits if len(w) > 1 else np.column_stack([0 * logits, logits]), axis=1)
+
+
+def assert_optimal(x, y, classes, penalized, strengths, ratio):
+    fits = Problem(x, y, classes, penalized).solve(
+        "elastic_net", [{"lambda": s, "l1_ratio": ratio} for s in strengths]
+    )
+    for strength, w, b in zip(strengths, *fits, strict=True):
+        errors = (chances(x, w, b) - np.eye(classes)[y])[:, -len(w) :]
+        slope = errors.T @ x / len(y) + strength * (1 - ratio) * penalized * w
+        l1 = strength * ratio * penalized
+        assert np.abs(errors.mean(0)).max() < 1e-7
+        assert np.where(w != 0, np.abs(slope + l1 * np.sign(w)), np.abs(slope) - l1).max() < 1e-6
+
+
+def indicators(rows, classes):
+    """Two numbers, and twelve categories of twenty levels, of which one repeats another."""
+    rng = np.random.default_rng(0)
+    codes = rng.integers(20, size=(rows, 12))
+    codes[:, 1] = codes[:, 0]
+    x = np.column_stack([rng.normal(size=(rows, 2)), np.eye(20)[codes].reshape(rows, -1)])
+    y = np.argmax(x[:, :classes] + rng.gumbel(size=(rows, classes)), axis=1)
+    return (x - x.mean(0)) / np.maximum(x.std(0), 0.1), y
 
 
 @pytest.mark.parametrize("classes", [2, 3])
@@ -63,17 +85,29 @@ def test_paths_are_optimal_with_unpenalized_and_degenerate_columns(
 ):
     x, y = draw(rows, width, classes, seed=rows + width)
     x[:, -1], x[:, -2] = 0, x[:, 1]
-    penalized = np.arange(width) >= unpenalized
-    strengths = [0.01, 0, 0.3, 1e-4]
-    fits = Problem(x, y, classes, penalized).solve(
-        "elastic_net", [{"lambda": s, "l1_ratio": ratio} for s in strengths]
-    )
-    for strength, w, b in zip(strengths, *fits, strict=True):
-        errors = (chances(x, w, b) - np.eye(classes)[y])[:, -len(w) :]
-        slope = errors.T @ x / rows + strength * (1 - ratio) * penalized * w
-        l1 = strength * ratio * penalized
-        assert np.abs(errors.mean(0)).max() < 1e-7
-        assert np.where(w != 0, np.abs(slope + l1 * np.sign(w)), np.abs(slope) - l1).max() < 1e-6
+    assert_optimal(x, y, classes, np.arange(width) >= unpenalized, [0.01, 0, 0.3, 1e-4], ratio)
+
+
+@pytest.mark.parametrize("ratio", [0, 0.5, 1])
+@pytest.mark.parametrize(("rows", "classes"), [(300, 2), (90, 3)])
+def test_long_paths_on_indicators_are_optimal(rows, classes, ratio, monkeypatch):
+    monkeypatch.delattr(columns.Dense, "of")  # they are never written out
+    x, y = indicators(rows, classes)
+    strengths = [*np.geomspace(0.2, 1e-3, 9), 0]
+    assert_optimal(x, y, classes, np.arange(x.shape[1]) > 0, strengths, ratio)
+
+
+def test_the_unpenalized_fit_on_indicators_has_minimum_norm():
+    x, y = indicators(1500, 2)
+    x *= np.linspace(0.5, 2, x.shape[1])
+    problem = Problem(x, y, 2)
+    [w], [b] = problem.solve("none", [{}])
+    # From a start of zeros, L-BFGS stays in the span of the rows.
+    peer = LogisticRegression(C=np.inf, tol=1e-9, max_iter=10**4).fit(x, y)
+    assert_allclose(w, peer.coef_, atol=1e-4)
+    assert_allclose(b, peer.intercept_, atol=1e-4)
+    assert not problem.separable()
+    assert Problem(x[:200], y[:200], 2).separable()
 
 
 @pytest.mark.parametrize("arm", ["l2", "l1"])
@@ -96,8 +130,10 @@ def test_an_absent_class_is_never_predicted_and_is_no_separation():
     assert problem.evidence() is None
 
 
+@pytest.mark.parametrize("largest_hessian", [0, 100])
 @pytest.mark.parametrize("classes", [2, 3])
-def test_separation_agrees_with_a_linear_program(classes):
+def test_separation_agrees_with_a_linear_program(classes, largest_hessian, monkeypatch):
+    monkeypatch.setattr(newton, "LARGEST_HESSIAN", largest_hessian)
     answers = []
     for seed in range(60):
         x, y = draw(10 + seed // 3, 5, classes, seed)
