@@ -113,11 +113,16 @@ class Cells:
 
     def labels(self, column: pd.Series) -> pd.Categorical:
         """The labels that occur, sorted, with NaN for the missing."""
+        codes, levels = self.coded(column)
+        return pd.Categorical.from_codes(codes, pd.Index(levels, dtype="str"))
+
+    def coded(self, column: pd.Series) -> tuple[np.ndarray, list[str]]:
+        """The same as each cell's place among the labels, or -1, and those labels."""
         codes, cells = pd.factorize(column)
         spelled = [label(cell, self.decimal) for cell in cells.tolist()]
-        levels = pd.Index(sorted(set(spelled) - self.blanks), dtype="str")
+        places = {text: at for at, text in enumerate(sorted(set(spelled) - self.blanks))}
         # A missing cell has the code -1, which picks the appended entry.
-        return pd.Categorical.from_codes(np.append(levels.get_indexer(spelled), -1)[codes], levels)
+        return np.array([*(places.get(text, -1) for text in spelled), -1])[codes], list(places)
 
     def _parse(self, cells: list[Any]) -> tuple[np.ndarray, list[str]]:
         # Most columns hold only plain numbers and blanks, which convert ten times faster at once.
@@ -180,12 +185,10 @@ class Encoder:
         columns = [str(name) for name in features.columns.tolist()]
         numeric, levels = _hold_numbers(features), {}
         for at in np.flatnonzero(~numeric):
-            labels = cells.labels(features.iloc[:, at])
+            codes, labels = cells.coded(features.iloc[:, at])
             # ABSENT comes first, so that a tick box keeps the indicator of its one word.
-            has_gaps = indicators and labels.isna().any()
-            levels[columns[at]] = list(
-                dict.fromkeys([ABSENT] * int(has_gaps) + [*labels.categories])
-            )
+            has_gaps = indicators and (codes < 0).any()
+            levels[columns[at]] = list(dict.fromkeys([ABSENT] * int(has_gaps) + labels))
         gaps = features.isna().to_numpy().any(axis=0) & numeric & indicators
         encoder = cls(columns, levels, missing, decimal, [columns[at] for at in gaps.nonzero()[0]])
         values = encoder._values(features)
@@ -290,9 +293,9 @@ class Encoder:
             # Clients turn booleans into 0 and 1, and back.
             code = known.get(digit, known.get(word, -1))
             known = {digit: code, word: code} | known
-        labels = self._cells.labels(column)
+        places, labels = self._cells.coded(column)
         unseen, absent = known.get(OTHER, -1), known.get(ABSENT, -1)
-        codes = np.array([*(known.get(t, unseen) for t in labels.categories), absent])[labels.codes]
+        codes = np.array([*(known.get(t, unseen) for t in labels), absent])[places]
         indicated = np.arange(len(levels) - len(self._indicated(name)), len(levels))
         return np.where(codes[:, None] < 0, np.nan, codes[:, None] == indicated)
 
