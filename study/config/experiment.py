@@ -92,7 +92,7 @@ class SearchSettings(Section):
     control: bool = True  # `study train` trains its one arm without it
     trials: int = Field(64, ge=1, le=20_000)
     replicates: int | None = Field(16, ge=1, le=1_000)
-    sampler: Literal["tpe", "gp", "qmc", "grid"] = "tpe"
+    sampler: Literal["tpe", "gp", "guided", "qmc", "grid"] = "tpe"
     round_size: int = Field(16, ge=1, le=1_024)
     prune: bool = False
     ranges: Mapping[str, Range] = {}
@@ -159,6 +159,11 @@ class Experiment(Section):
         """The arms, each once, the control first."""
         control = (CONTROL,) if self.search.control else ()
         return tuple(dict.fromkeys((*control, *self.search.arms)))
+
+    @property
+    def single_arms(self) -> dict[str, Regularizer]:
+        """The arms, with each combination's parts in its place."""
+        return {part: self.regularizer(part) for arm in self.arms for part in arm.split(PLUS)}
 
     @property
     def can_stack(self) -> bool:

@@ -19,6 +19,7 @@ class Weights:
     l1_norm: float
     unsaved: str = ""  # why the model cannot be saved
     gives_scores: bool = False  # under an own loss: one value a row, or one for each class
+    input_spread: float = 1.0  # their standard deviation; a built-in model's are standardized
 
 
 @dataclass(frozen=True)
