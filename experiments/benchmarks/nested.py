@@ -97,7 +97,8 @@ def _logistic_paths(x, y, x_held, y_held, tried: Tried) -> Losses:
     for arm, settings in tried.items():
         model = LogisticRegression(warm_start=True, random_state=0)
         if arm == "l1" and y.max() == 1:
-            model.set_params(l1_ratio=1, solver="liblinear", intercept_scaling=100)
+            # liblinear penalizes the intercept. Scaling by 10 mends the loss, and more is slower.
+            model.set_params(l1_ratio=1, solver="liblinear", intercept_scaling=10)
         elif arm == "l1":
             model.set_params(l1_ratio=1, solver="saga")
         strengths, losses[arm] = _strengths(settings), np.empty(len(settings))
