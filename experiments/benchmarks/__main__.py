@@ -10,6 +10,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from experiments.benchmarks import (
+    nested,
     own_training,
     scale,
     searching,
@@ -24,7 +25,7 @@ BENCHMARKS = {
     benchmark.__name__: benchmark
     for benchmark in (
         *(studies.trials, studies.whole, training.linear, training.networks),
-        *(searching.efficiency, searching.digits, solving.exact),
+        *(searching.efficiency, searching.digits, solving.exact, nested.nested),
         *(own_training.examples, own_training.overhead, own_training.large),
         trainings.trainings,
         *(scale.experiments, scale.tables, scale.many_trials),
