@@ -38,8 +38,9 @@ def pressed(
         if len({trial.setting[key] for trial in trials}) < 2:
             continue
         upper = _place(axis, winner.setting[key]) > 0.5
-        if is_as_if_off and key in neutral and upper == (neutral[key] > winner.setting[key]):
-            continue  # a weaker strength could only come closer to the control
+        is_weak_end = key in neutral and upper == (neutral[key] > winner.setting[key])
+        if is_weak_end and (is_as_if_off or regularizer.parts):
+            continue  # a weaker strength could only come closer to the control, or the other parts
         own = abs(upper - _place(axis, winner.setting[key]))
         placed = [(trial, abs(upper - _place(axis, trial.setting[key]))) for trial in trials]
         # A short search may place no trial within the edge, and then its outermost one counts.
