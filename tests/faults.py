@@ -4,6 +4,7 @@ python -m tests.faults 100
 """
 
 import json
+import os
 import random
 import re
 import signal
@@ -41,7 +42,8 @@ def started(folder, *arguments, program=None, **variables):
 
 
 def rounds_stored(folder):
-    return len(list(Path(folder).rglob("rounds/*.npz")))
+    """Unlike a glob, a walk survives a folder that vanishes meanwhile."""
+    return sum(len(names) for path, _, names in os.walk(folder) if Path(path).name == "rounds")
 
 
 def strike(process, fault):

@@ -27,6 +27,8 @@ TINY = {
     "confirm.replicates": 4,
     "training.epochs": 5,
 }
+# Ranges that are set never extend themselves, so the number of trials is the one asked for.
+BOUNDED = TINY | {"search.ranges": {"lr": (0.001, 0.03), "lambda": (0.01, 10)}}
 MINIATURE = {
     "weight_decay": SMALL,
     "textbook": SMALL,

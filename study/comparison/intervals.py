@@ -37,15 +37,16 @@ def t_reach(values: np.ndarray, level: float, share: float) -> np.ndarray:
     One huge value widens both sides, although it is evidence for one of them. Clipping the high
     values can only lower the mean, so a lower end for the clipped values holds for the mean too.
     It is used where a value lies three interquartile ranges beyond a quartile, or where all have
-    one sign and differ twentyfold.
+    one sign and differ twentyfold. Overlapping folds can share a sign by chance, so there
+    the largest value must also be four times the median.
     """
     factor = _quantile(len(values), level) * np.sqrt(share)
 
     def below(values: np.ndarray) -> float:
         first, median, third = np.quantile(values, [0.25, 0.5, 0.75])
-        is_heavy = (
-            values.max() > third + 3 * (third - first) or values.max() > 20 * values.min() > 0
-        )
+        is_one_sided = values.max() > 20 * values.min() > 0
+        is_one_sided &= share <= 1 / len(values) or values.max() > 4 * median
+        is_heavy = is_one_sided or values.max() > third + 3 * (third - first)
         caps = (third, median, first) if is_heavy and len(values) >= _FEW_TO_CLIP else ()
         clipped = (values, *(values.clip(max=cap) for cap in caps))
         return float(values.mean() - max(v.mean() - factor * v.std(ddof=1) for v in clipped))

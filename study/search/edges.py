@@ -44,7 +44,7 @@ def pressed(
         own = abs(upper - _place(axis, winner.setting[key]))
         placed = [(trial, abs(upper - _place(axis, trial.setting[key]))) for trial in trials]
         # A short search may place no trial within the edge, and then its outermost one counts.
-        is_outermost = own <= max(EDGE, min(distance for _, distance in placed))
+        is_outermost = own <= max(EDGE, min(INSIDE, *(distance for _, distance in placed)))
         is_flat = any(
             trial.state == "complete" and trial.error <= winner.error + tolerance
             for trial, distance in placed

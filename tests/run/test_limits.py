@@ -10,6 +10,7 @@ import pytest
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 import study
+from study.comparison import compare
 from study.config.loading import load
 from study.engine import cluster
 from study.engine.executors import Inline, Pool
@@ -85,11 +86,17 @@ def test_nested_searches_are_kept_and_replayed(here, monkeypatch):
     settings = {"search.trials": 4, "search.round_size": 2, "search.sampler": "tpe"}
     settings |= {"confirm.replicates": 3, "search.arms": "l2"}
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(pipeline, "compare", interrupt)
+        patch.setattr(compare, "confirm", interrupt)
         study.run("diabetes", set=settings, workers=1, quiet=True)
     ask = Search.ask
     monkeypatch.setattr(
-        Search, "ask", lambda own: pytest.fail("searched again") if ask(own) else []
+        Search,
+        "ask",
+        lambda own: (
+            pytest.fail(f"{own.arm.name} was searched again in fold {own.outer}")
+            if ask(own)
+            else []
+        ),
     )
     resumed = study.resume(workers=1, quiet=True)
     tried = stored_settings(StudyRun(store := Store(), store.find(resumed.run_id)))

@@ -16,7 +16,7 @@ from study.tracking.lease import TAG, Owner
 from tests import faults
 from tests.faults import SETTINGS, assert_whole, files, rounds_stored, started
 from tests.servers import wait_for
-from tests.studies import TINY, all_runs, cli, client, command
+from tests.studies import BOUNDED, TINY, all_runs, cli, client, command
 
 QUIET = {"workers": 1, "quiet": True}
 
@@ -153,7 +153,7 @@ def test_data_and_code_are_supplied_again_and_checked(here):
 
         return build
 
-    first = study.run(data=frame, target="y", model=factory(4), set=TINY, trials=4, **QUIET)
+    first = study.run(data=frame, target="y", model=factory(4), set=BOUNDED, trials=4, **QUIET)
     edited = frame.assign(a=frame.a.where(frame.index < 59, 0))
     for given, message in [
         ({"model": factory(4)}, "needs them again"),

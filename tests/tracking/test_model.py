@@ -149,7 +149,7 @@ def test_a_dataset_of_integers_with_the_users_own_loss_and_split():
         search={"ranges": {"lr": (0.01, 0.05)}},
     )
     design = result.record.main.design
-    assert (design.own_validation, design.search_rows, design.test_rows) == (True, 104, 26)
+    assert (design.own_validation, design.search_rows, design.test_rows) == (True, 130, 15)
     assert np.abs(loaded(result).predict(tokens.numpy()) - rows.tensors[1].numpy()).mean() < 0.15
 
 

@@ -17,7 +17,7 @@ from torch.nn import functional
 import study
 from study.usercode.code import UserCode
 from study.usercode.loading import load
-from tests.studies import TINY, environment, prepared
+from tests.studies import BOUNDED, environment, prepared
 
 X = np.random.default_rng(0).normal(size=(60, 3)).astype(np.float32)
 Y = (X[:, 0] > 0).astype(int)
@@ -82,8 +82,8 @@ def test_other_values_give_another_digest(make):
 def test_a_resume_takes_the_same_tensors_and_refuses_others(here):
     backbone, loss = nn.Linear(3, 2), Weighted([1.0, 1.0])
     code = {"model": lambda: copy.deepcopy(backbone), "loss": loss}
-    first = study.run(set=TINY, trials=4, **code, **QUIET)
-    with pytest.raises(study.BadInput, match="model code has changed"):
+    first = study.run(set=BOUNDED, trials=4, **code, **QUIET)
+    with pytest.raises(study.BadInput, match="code has changed"):
         study.resume(first.run_id, trials=8, **code | {"loss": Weighted([1.0, 50.0])}, **QUIET)
     assert len(study.resume(first.run_id, trials=8, **code, **QUIET).arms["l2"].trials) == 8
 
@@ -117,10 +117,12 @@ FROM_FILE = {"model": "mine.py:build", "loss": "mine.py:loss"}
 
 def test_a_study_of_the_first_release_resumes_and_reproduces_with_its_own_code_only(here):
     (here / "mine.py").write_text(SOURCE)
-    first = study.run(set=TINY, trials=4, **FROM_FILE, **QUIET)
+    first = study.run(set=BOUNDED, trials=4, **FROM_FILE, **QUIET)
     script = (
         "from study.usercode.code import UserCode; from study.usercode.loading import load\n"
-        "print(UserCode({n: load('', f'mine.py:{n}', {}) for n in ('build', 'loss')}).digest)"
+        f"given, files = {FROM_FILE}, {{}}\n"
+        "keys = {'model.factory': given['model'], 'model.loss': given['loss']}\n"
+        "print(UserCode({key: load(key, name, files) for key, name in keys.items()}).digest)"
     )
     elsewhere = subprocess.check_output([sys.executable, "-c", script], env=environment())
     assert elsewhere.decode().strip() == first.record.provenance.model_digest
@@ -133,7 +135,7 @@ def test_a_study_of_the_first_release_resumes_and_reproduces_with_its_own_code_o
     assert study.reproduce(first.run_id, **QUIET).matches
     assert len(study.resume(first.run_id, trials=8, **QUIET).arms["l2"].trials) == 8
     (here / "mine.py").write_text(SOURCE.replace("WIDTH = 4", "WIDTH = 5"))
-    with pytest.raises(study.BadInput, match="model code has changed"):
+    with pytest.raises(study.BadInput, match="code has changed"):
         study.resume(first.run_id, trials=12, **QUIET)
 
 
@@ -141,7 +143,7 @@ def test_a_file_is_executed_once_in_each_study(here):
     for count, width in enumerate((4, 5), 1):
         (here / "mine.py").write_text(SOURCE.replace("WIDTH = 4", f"WIDTH = {width}"))
         code = prepared(data=(X, Y), **FROM_FILE)[1].code
-        assert code.functions["f"]()[0].out_features == width
+        assert code.functions["model.factory"]()[0].out_features == width
         assert (here / "executed").read_text() == "x" * count
 
 

@@ -53,7 +53,7 @@ def test_parametrized_layers_load_without_regstudy_and_predict_alike(tmp_path):
     for _ in range(3):
         module(X).square().mean().backward()
         optimizer.step()
-    (tmp_path / "saved").write_bytes(exported(module, X))
+    (tmp_path / "saved").write_bytes(exported(module, (X,)))
     torch.save((X, module.eval()(X).detach()), tmp_path / "expected")
     script = (
         "import sys; sys.modules['study'] = sys.modules['tests'] = None\n"
@@ -71,7 +71,7 @@ def test_a_parametrized_backbone_reaches_a_worker_and_still_trains():
     assert [name for name, p in module.named_parameters() if p.grad is not None] == [
         name for name, _ in backbone.named_parameters()
     ]
-    assert torch.equal(pickle.loads(exported(module, X))(X), backbone(X))
+    assert torch.equal(pickle.loads(exported(module, (X,)))(X), backbone(X))
 
 
 def test_the_module_its_class_and_the_random_state_are_left_as_they_were():
@@ -92,7 +92,7 @@ def test_the_module_its_class_and_the_random_state_are_left_as_they_were():
     module = Restless()
     module.norm.eval()
     before, random = copy.deepcopy(module.state_dict()), torch.get_rng_state()
-    saved = exported(module, X)
+    saved = exported(module, (X,))
     assert torch.equal(torch.get_rng_state(), random)
     torch.testing.assert_close(module.state_dict(), before, rtol=0, atol=0)
     assert (module.training, module.norm.training, module.seen) == (True, False, [])
@@ -102,7 +102,7 @@ def test_the_module_its_class_and_the_random_state_are_left_as_they_were():
 
 def test_a_lazy_module_stays_lazy():
     module = nn.LazyLinear(2)
-    assert pickle.loads(exported(module, X))(X).shape == (8, 2)
+    assert pickle.loads(exported(module, (X,)))(X).shape == (8, 2)
     assert module.has_uninitialized_params()
 
 
@@ -135,7 +135,7 @@ def test_neither_a_view_nor_a_file_of_the_users_takes_the_rest_along(tmp_path, m
 
     module = Centred(4, 1)
     module.first = my_rows.ROWS[0]
-    saved = exported(module, X)
+    saved = exported(module, (X,))
     assert torch.equal(pickle.loads(saved)(X), module(X))
     assert my_rows.ROWS[5].numpy().tobytes() not in saved
     assert b"hunter2" not in saved and my_rows.TOKEN == "hunter2"
@@ -147,7 +147,7 @@ def test_the_saved_module_is_on_the_cpu(device):
         pytest.skip("There is no GPU")
     module = parametrized().to(device)
     module.device = torch.device("cuda")
-    loaded = pickle.loads(exported(module, X.to(device)))
+    loaded = pickle.loads(exported(module, (X.to(device),)))
     assert loaded.device.type == "cpu"
     assert {p.device.type for p in module.parameters()} == {device}
     torch.testing.assert_close(loaded(X), module.eval()(X.to(device)).cpu(), atol=1e-3, rtol=0)
@@ -157,5 +157,5 @@ def test_what_cannot_be_saved_is_named():
     module = nn.Linear(4, 1)
     module.lock = threading.Lock()
     with pytest.raises(study.StudyError, match=r"cannot be saved.*lock"):
-        exported(module, X)
+        exported(module, (X,))
     assert module.training
