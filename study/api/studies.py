@@ -18,7 +18,7 @@ from study.config import loading
 from study.config.defaults import lookup, merged
 from study.config.experiment import Experiment, changed
 from study.config.options import Options, input_files
-from study.config.references import file_keys
+from study.config.references import code_keys, file_keys
 from study.config.resolved import ResolvedExperiment
 from study.errors import BadInput
 from study.process_state import isolated
@@ -38,7 +38,9 @@ Source = str | Path | Mapping[str, Any] | None
 def _given(source: Source, keywords: Keywords) -> tuple[Experiment, dict[str, Any], Options]:
     file, base = (None, source) if isinstance(source, Mapping) else (source, None)
     settings, objects, options = split_keywords(keywords, base)
-    return loading.load(file, settings), objects, options
+    is_default = not ({"data", "model"} & settings.keys() or code_keys(settings))
+    origin = Path(file).stem if file else loading.DEFAULT * is_default
+    return loading.load(file, settings), objects, replace(options, origin=origin)
 
 
 def _gathered(experiment: Experiment, objects: Mapping[str, Any]) -> Resources:
@@ -252,7 +254,8 @@ def reproduce(run_id: str, **keywords: Unpack[Keywords]) -> Reproduction:
     resources = _supplied_again(record, relocated, objects)
     changes = differences(record.provenance, provenance(record.experiment, resources))
     changes += method_changes(record)
-    options = replace(options, tags={**options.tags, "reproduces": run_id})
+    tags = {"mlflow.runName": f"{stored.run.info.run_name[:200]} (reproduced)", **options.tags}
+    options = replace(options, tags={**tags, "reproduces": run_id})
     # Elsewhere a sampler would amplify the last digits, so the stored settings are trained again.
     replay = stored_settings(stored) if changes else None
     result = _executed(relocated, resources, options, replay=replay)

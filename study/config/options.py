@@ -40,6 +40,7 @@ class Options:
     tags: Mapping[str, str] = field(default_factory=dict)
     quiet: bool = False
     launcher: str | None = None  # the run that `mlflow run` made for this process
+    origin: str = ""  # the name of the experiment that was run, after which the study is named
     inputs: tuple[Path, ...] = ()  # files that the caller named, which a report must not replace
 
     @classmethod
