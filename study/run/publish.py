@@ -6,11 +6,9 @@ from study.comparison.compare import FinalFit
 from study.data.source import Source
 from study.records import Record
 from study.report.files import write_report
-from study.report.findings.verdict import verdict
-from study.report.summary import summary
-from study.report.wording import as_markdown
 from study.search import optuna_study
 from study.tracking import model
+from study.tracking.conclusion import conclude
 from study.tracking.journal import Journal
 from study.tracking.model_access import located, start_logging
 from study.tracking.parent import RECORD, REPORT
@@ -20,10 +18,8 @@ def publish(record: Record, fit: FinalFit, source: Source, journal: Journal, fil
     """Returns the record with its ids. The files are gathered in the empty folder `files`."""
     run, writers, experiment = journal.run, journal.writers, record.main.experiment
     model_id, logged = model.reserve(run, experiment.search.trials, fit.arm, fit.setting)
-    failure = None
-    if not logged:
-        servable = model.servable(fit.fitted, record.main, source)
-        failure = start_logging(writers, run.as_parent, model_id, servable)
+    servable = model.servable(fit.fitted, record.main, source)
+    failure = None if logged else start_logging(writers, run.as_parent, model_id, servable)
     ids = {"run_id": run.id, "model_uri": f"models:/{model_id}"}
     record = located(record.model_copy(update=ids), run.store)
     searches = {
@@ -39,5 +35,6 @@ def publish(record: Record, fit: FinalFit, source: Source, journal: Journal, fil
         write_report(record, files / REPORT, writers.map)
     (files / RECORD).write_text(record.model_dump_json(), "utf-8")
     journal.drain()
-    run.conclude(files, as_markdown(verdict(record)), summary(record))
+    run.client.log_artifacts(run.id, str(files))
+    conclude(run, record, fit.setting, servable.inputs)
     return record

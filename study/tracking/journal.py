@@ -12,7 +12,8 @@ from study.search.tuning import Checkpoints, SearchKey
 from study.tracking.checkpoints import save_round, save_together, stored_rounds
 from study.tracking.lease import Lease
 from study.tracking.parent import StudyRun
-from study.tracking.trials import Child, write_trials
+from study.tracking.paths import Paths
+from study.tracking.trials import Child, Place, is_whole, place_of, write_trials
 
 _TRIALS_A_TASK = 4
 _MOST_WAITING = 64  # tasks; past it, training waits for the store
@@ -32,19 +33,19 @@ class Journal(Checkpoints):
         self._varied = [{vary.setting: str(v)} if vary else {} for v in sweep_values(experiment)]
         self._stored = stored_rounds(run)
         self._unsaved: list[tuple[SearchKey, Round]] = []
-        # (point, arm, trial) → None if its run is whole, else the id of the run that was begun
-        self._begun: dict[tuple[int, str, int], str | None] = {}
+        # None if the trial's run is whole, else the id of the run that was begun
+        self._begun: dict[Place, str | None] = {}
         for child in run.children():
-            tags, info = child.data.tags, child.info
-            if "arm" in tags and "trial" in tags:
-                key = int(tags.get("case", 0)), tags["arm"], int(tags["trial"])
-                if info.status == "FINISHED":
-                    self._discard(self._begun.get(key))
-                    self._begun[key] = None
-                elif key in self._begun:
-                    self._discard(info.run_id)
-                else:
-                    self._begun[key] = info.run_id
+            if (place := place_of(child)) is None:
+                continue
+            if is_whole(child):
+                self._discard(self._begun.get(place))
+                self._begun[place] = None
+            elif place in self._begun:
+                self._discard(child.info.run_id)
+            else:
+                self._begun[place] = child.info.run_id
+        self._paths = Paths()
         self._unsent: list[Child] = []
         self._waiting: deque[Future[None]] = deque()
 
@@ -71,6 +72,7 @@ class Journal(Checkpoints):
             arm.regularizer.implied,
             self._varied[key.point],
         )
+        self._paths.add(key.point, arm, done.trials)
         scored_by = tuple(metric.name for metric in arm.metrics)
         for trial, curves in zip(done.trials, done.curves, strict=True):
             place = key.point, trial.arm, trial.number
@@ -85,7 +87,7 @@ class Journal(Checkpoints):
             self.lease.check()
             save_together(self.run, self._unsaved)
             self._unsaved = []
-        children, self._unsent = self._unsent, []
+        children, self._unsent = self._paths.added_to(self._unsent), []
         for at in range(0, len(children), _TRIALS_A_TASK):
             self._submit(children[at : at + _TRIALS_A_TASK])
 

@@ -20,12 +20,16 @@ from study.data.tables import encoding, units
 from study.errors import StudyError
 from study.records import Comparison
 from study.regularizers.base import Setting
+from study.report.wording import listing
 from study.tasks.own_loss import takes_logits
 from study.tasks.tokens import TOKENS
 from study.tracking.client import client_for
+from study.tracking.naming import model_name
 from study.tracking.parent import StudyRun
 from study.tracking.trials import Parent
 from study.training.outcome import Fitted
+
+_NAMES_SHOWN = 40
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,31 @@ class Servable:
     blank_levels: dict[str, str] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)
     column_codes: dict[str, list[str]] = field(default_factory=dict)
+
+    @property
+    def input_types(self) -> dict[str, str]:
+        """MLflow's type for each column that the model reads. Empty unless it reads a table."""
+        encoder = self.fitted.encoder
+        columns, levels = (encoder.columns, encoder.levels) if encoder else ([], {})
+        return {name: "string" if name in levels else "double" for name in columns}
+
+    @property
+    def inputs(self) -> str:
+        """What `predict` takes, in words."""
+        if types := self.input_types:
+            groups = (
+                f"{words}: {listing(names, _NAMES_SHOWN)}."
+                for kind, words in (
+                    ("double", "Numbers (double)"),
+                    ("string", "Categories (string)"),
+                )
+                if (names := [name[:60] for name in types if types[name] == kind])
+            )
+            return " ".join(["A table with these columns.", *groups])
+        if not self.fitted.call.get("is_tensor", True):
+            return f"One batch of your module's inputs, with fractions as {self.dtype}."
+        shape = ", ".join(map(str, ["rows", *(["…"] if self.shape is None else self.shape)]))
+        return f"An array or a tensor of {self.dtype}, with the shape ({shape})."
 
 
 def servable(fitted: Fitted, comparison: Comparison, source: Source) -> Servable:
@@ -75,9 +104,8 @@ def reserve(run: StudyRun, trials: int, arm: str, setting: Setting) -> tuple[str
         return found[0].model_id, found[0].status == "READY"
     params = {"arm": arm} | {name: repr(value) for name, value in setting.items()}
     tags = {"regstudy_model": key}
-    return run.client.create_logged_model(
-        experiment_id, "model", run.id, tags, params
-    ).model_id, False
+    name = model_name(run.run.info.run_name, arm)
+    return run.client.create_logged_model(experiment_id, name, run.id, tags, params).model_id, False
 
 
 def _signature(model: Servable) -> ModelSignature | None:
@@ -132,7 +160,7 @@ def write_model(parent: Parent, model_id: str, model: Servable) -> None:
             artifacts={"fit": str(fit)},
             signature=_signature(model),
             mlflow_model=Model(run_id=parent.run_id, model_id=model_id),
-            metadata={"inputs": inputs},
+            metadata={"inputs": inputs, "input_types": model.input_types or model.dtype},
             pip_requirements=_requirements(fitted.module),
             # Without a project folder, MLflow uploads the caller's pyproject.toml and uv.lock.
             uv_project_path=temporary,

@@ -1,6 +1,7 @@
 """A study's own run: what it stores, and how that is read back."""
 
 import json
+import math
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
@@ -17,8 +18,10 @@ from study.config.references import DATA_FILES, file_keys
 from study.errors import BadInput
 from study.records import FORMAT, Manifest, Record
 from study.regularizers.combination import PLUS
+from study.tracking.datasets import dataset
 from study.tracking.lease import Lease
 from study.tracking.locations import folder_to_write
+from study.tracking.naming import MADE_UP, study_name
 from study.tracking.sqlite_client import copy_beside
 from study.tracking.store import FORMAT_TAG, Store, user
 from study.tracking.trials import Parent
@@ -53,17 +56,20 @@ class StudyRun:
         client, experiment_id = store.client, store.experiment_id(options.experiment_name)
         store.check_writable(client.get_experiment(experiment_id).artifact_location)
         source, launcher, run_name = manifest.provenance, options.launcher, options.run_name
+        made = client.get_run(launcher) if launcher else None
+        if made and not MADE_UP.fullmatch(made.info.run_name):  # from `mlflow run --run-name`
+            run_name = run_name or made.info.run_name
+        run_name = run_name or options.tags.get("mlflow.runName")
         tags = {
             **options.tags,
             FORMAT_TAG: str(FORMAT),
             "mlflow.user": user(),
             **({FILE_TAG: str(store.file)} if store.file else {}),
             "seed": str(manifest.experiment.seed),
-            **({"mlflow.runName": run_name} if run_name else {}),
+            "mlflow.runName": run_name or study_name(manifest, options.origin),
             **({"mlflow.source.git.commit": source.git_commit} if source.git_commit else {}),
             **{key: str(value) for key, value in flattened(source.model_dump())},
         }
-        made = client.get_run(launcher) if launcher else None
         if made and made.info.experiment_id == experiment_id and FORMAT_TAG not in made.data.tags:
             launcher = made.info.run_id
             client.log_batch(
@@ -92,6 +98,8 @@ class StudyRun:
         ]
         tags = [RunTag(FORMAT_TAG, str(FORMAT))]  # an older study goes on in this format
         self.client.log_batch(self.id, params=params, tags=tags, synchronous=True)
+        if not (self.run.inputs and self.run.inputs.dataset_inputs):
+            self.client.log_inputs(self.id, [dataset(manifest)])
         self.client.set_tag(
             self.id, TRIALS_TAG, manifest.experiment.search.trials, synchronous=True
         )
@@ -178,20 +186,15 @@ class StudyRun:
         own = f"tags.mlflow.parentRunId = '{self.id}'"
         return self.store.runs([self.run.info.experiment_id], own + condition)
 
-    def conclude(self, files: Path, verdict: str, summary: Mapping[str, Any]) -> None:
-        """Stores the files, the description, and the summary's numbers, as in `l2.test_loss`."""
-        self.client.log_artifacts(self.id, str(files))
-        now = int(time.time() * 1000)
-        step = int(self.client.get_run(self.id).data.tags[TRIALS_TAG])  # an extension adds a point
-        held = self.run.data.metrics
-        values = {
-            _key(key.removesuffix(".mean").replace(".params", "")): value
-            for key, value in flattened(summary["arms"] | summary["references"])
-            if isinstance(value, int | float)
-        }
-        metrics = [Metric(k, v, now, step) for k, v in values.items() if held.get(k) != v]
+    def log_figures(self, figures: Mapping[str, float], model_id: str | None = None) -> None:
+        """MLflow draws a figure at step 0 as a bar. An extension adds a step to one that changes."""
+        now, held, metrics = int(time.time() * 1000), self.run.data.metrics, []
+        for key, value in ((_key(name), value) for name, value in figures.items()):
+            if math.isfinite(value) and (model_id or held.get(key) != value):
+                history = self.client.get_metric_history(self.id, key) if key in held else []
+                step = max((point.step + 1 for point in history), default=0)
+                metrics.append(Metric(key, value, now, step, model_id=model_id))
         self.client.log_batch(self.id, metrics, synchronous=True)
-        self.client.set_tag(self.id, "mlflow.note.content", verdict[:7000], synchronous=True)
 
     def mark(self, status: str) -> None:
         """Ends the study, and whatever it or an earlier attempt left running."""

@@ -24,6 +24,7 @@ from study.tracking.schema import check_schema
 
 DEFAULT_EXPERIMENT = "regstudy"
 FORMAT_TAG = "regstudy.format"  # marks a study's run
+IS_STUDY = f"tags.`{FORMAT_TAG}` LIKE '%'"
 SQLITE = "sqlite:///"
 _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 
@@ -210,7 +211,7 @@ class Store:
 
     def latest(self) -> Run | None:
         """This user's latest study."""
-        studies = self.runs(self._experiment_ids(), f"tags.`{FORMAT_TAG}` LIKE '%'", page=50)
+        studies = self.runs(self._experiment_ids(), IS_STUDY, page=50)
         return next((run for run in studies if run.data.tags.get("mlflow.user") == user()), None)
 
     def find(self, run_id: str | None) -> Run:

@@ -11,16 +11,23 @@ from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
 from study.errors import BadInput, StudyError
+from study.tracking import links
 from study.tracking.store import Store
 
 HOST, FIRST_PORT = "127.0.0.1", 5000
 
 
-def link(base: str, store: Store) -> str:
-    """Without the workflow type, MLflow opens its empty page for language-model traces."""
-    run = store.latest()
-    page = f"experiments/{run.info.experiment_id}/runs/{run.info.run_id}" if run else "experiments"
-    return f"{base.rstrip('/')}/#/{page}?workflowType=machine_learning"
+def _announce(
+    base: str, store: Store, announce: Callable[[str], None], note: Callable[[str], None]
+) -> None:
+    """The link to the latest study, and then the link to the list of studies."""
+    base = base.rstrip("/")
+    if (run := store.latest()) is None:
+        announce(f"{base}/{links.experiments()}")
+        return
+    pages = links.Links(run.info.experiment_id)
+    announce(f"{base}/{pages.run(run.info.run_id)}")
+    note(f"That is your latest study. All studies are listed at {base}/{pages.studies()}")
 
 
 def _free_port(wanted: int | None) -> int:
@@ -34,7 +41,7 @@ def serve(port: int | None, announce: Callable[[str], None], warn: Callable[[str
     """Announces the link once it works, and serves until interrupted. A server is only linked."""
     store = Store()
     if store.is_server:
-        announce(link(str(store), store))
+        _announce(str(store), store, announce, warn)
         return
     port = _free_port(port)
     if (run := store.latest()) and (caution := store.caution(run.info.experiment_id)):
@@ -59,7 +66,7 @@ def serve(port: int | None, announce: Callable[[str], None], warn: Callable[[str
         while server.poll() is None and not _answers(base):
             time.sleep(0.2)
         if server.poll() is None:
-            announce(link(base, store))
+            _announce(base, store, announce, warn)
         if server.wait():
             raise StudyError(
                 f"The MLflow UI stopped. To see why, run: mlflow server --backend-store-uri {store}"

@@ -1,8 +1,11 @@
 """A trial's `loss.png`. Axes are slow to draw, so only the lines are, on a cached background."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import matplotlib.style
 import numpy as np
@@ -10,69 +13,112 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
+from study.report.figures.axes import AxisRange, fit
+from study.report.figures.charts import Scale
+
 _LINES = {"training": "#2a6fb0", "validation": "#d9662b"}
 _DECADES = 3  # axes end on multiples of this, so that many trials share a background
 _DEEPEST = 15  # decades below the highest loss; lower ones are rounding error
-_SUPERSCRIPT = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+@dataclass(frozen=True)
+class StrengthPath:
+    """The trials of an exactly solved arm."""
+
+    scale: Scale  # of its main strength
+    strengths: np.ndarray
+    losses: np.ndarray  # [trial, training | validation]
 
 
 class _Plot:
-    """The axes are linear, and on a log scale hold exponents: their labels are then plain text."""
-
-    def __init__(self, last_epoch: int, low: float, high: float, log: bool) -> None:
+    def __init__(self, x: AxisRange, y: AxisRange, x_label: str, title: str) -> None:
         figure = Figure((4.8, 3.2), dpi=100)
         self.canvas = FigureCanvasAgg(figure)
-        self.axes = figure.add_axes((0.15, 0.15, 0.81, 0.74), ylim=(low, high), ylabel="loss")
-        if last_epoch:
-            self.axes.set(xlim=(0, last_epoch), xlabel="epoch")
-        else:
-            self.axes.set(xlim=(-1, 1), xticks=[], xlabel="solved exactly, without epochs")
-        if log:
-            powers = range(int(high), int(low) - 1, -math.ceil((high - low) / 6))
-            self.axes.set_yticks(powers, [f"10{str(p).translate(_SUPERSCRIPT)}" for p in powers])
-        self.axes.grid(color="0.9")
-        self.axes.spines[["top", "right"]].set_visible(False)
-        self.lines = [
-            self.axes.plot([], [], color=color, label=name, animated=True)[0]
-            for name, color in _LINES.items()
-        ]
-        legend = self.axes.legend(
-            ncols=2, loc="lower right", bbox_to_anchor=(1, 0.98), frameon=False
-        )
-        for handle in legend.get_lines():
-            handle.set_animated(False)
+        self.axes = axes = figure.add_axes((0.18, 0.15, 0.78, 0.68))
+        axes.set(xlim=(x.low, x.high), ylim=(y.low, y.high), xlabel=x_label, ylabel="loss")
+        axes.set_xticks(*x.ticks(most=5))
+        axes.set_yticks(*y.ticks(most=6))
+        axes.grid(color="0.9")
+        axes.spines[["top", "right"]].set_visible(False)
+        figure.text(0.5, 0.95, title, ha="center", fontsize=9)
+        self.lines = [axes.plot([], [], color=c, label=name)[0] for name, c in _LINES.items()]
+        axes.legend(ncols=2, loc="lower right", bbox_to_anchor=(1, 0.98), frameon=False)
         self.canvas.draw()
         self.background = self.canvas.copy_from_bbox(figure.bbox)
+        self.y = y
+
+    def clear(self) -> None:
+        self.canvas.restore_region(self.background)
+
+    def draw(self, x: Any, losses: np.ndarray, style: str, dot: float = 0) -> None:
+        """`losses` is [point, training | validation]. Those below the axis lie on it."""
+        lowest = self.y.low + (self.y.high - self.y.low) / 200
+        for line, curve in zip(self.lines, losses.T, strict=True):
+            line.set_data(x, self.y(curve).clip(lowest))
+            line.set(linestyle=style, marker="o" if dot else "", markersize=dot)
+            self.axes.draw_artist(line)
+
+    def save(self, file: Path) -> None:
+        image = Image.fromarray(np.asarray(self.canvas.buffer_rgba()))
+        image.convert("RGB").save(file, compress_level=1)
 
 
 @lru_cache(maxsize=32)
-def _plot(last_epoch: int, low: float, high: float, log: bool) -> _Plot:
+def _cached(x: AxisRange, y: AxisRange, x_label: str, title: str) -> _Plot:
     with matplotlib.style.context("default"):  # not the settings of whoever called the study
-        return _Plot(last_epoch, low, high, log)
+        return _Plot(x, y, x_label, title)
 
 
-def _limits(values: np.ndarray, log: bool) -> tuple[float, float]:
+def _blank(x: AxisRange, y: AxisRange, x_label: str, title: str = "") -> _Plot:
+    (plot := _cached(x, y, x_label, title)).clear()
+    return plot
+
+
+def _whole_decades(losses: np.ndarray) -> AxisRange:
+    """Only a user's own loss can go below zero, and then the scale is linear."""
+    values = losses[np.isfinite(losses)]
     if not values.size:
-        return -1, 1
-    if not log:
-        reach = 10.0 ** math.ceil(math.log10(np.abs(values).max() or 1))
-        return -reach, reach
-    low, high = math.floor(values.min()), math.floor(values.max()) + 1
+        return AxisRange(True, -1, 1)
+    if values.min() < 0:
+        reach = 10.0 ** math.ceil(math.log10(np.abs(values).max()))
+        return AxisRange(False, -reach, reach)
+    powers = np.log10(values.clip(1e-280))
+    low, high = math.floor(powers.min()), math.floor(powers.max()) + 1
     if high - low > 2:
         low, high = low - low % _DECADES, high + -high % _DECADES
-    return max(low, high - _DEEPEST), high
+    return AxisRange(True, max(low, high - _DEEPEST), high)
 
 
-def draw_losses(path: Path, epochs: list[int], losses: np.ndarray) -> None:
-    """`losses` is [epoch, training | validation]. Only a user's own loss can go below zero."""
-    log = not (losses < 0).any()
-    values = np.log10(losses.clip(1e-300)) if log else losses
-    low, high = _limits(values[np.isfinite(values)], log)
-    plot = _plot(epochs[-1], low, high, log)
-    plot.canvas.restore_region(plot.background)
-    for line, curve in zip(plot.lines, values.T, strict=True):
-        line.set_data(epochs, curve.clip(low + (high - low) / 200))
-        line.set_marker("o" if np.isfinite(curve).sum() == 1 else "")
-        plot.axes.draw_artist(line)
-    image = Image.fromarray(np.asarray(plot.canvas.buffer_rgba()))
-    image.convert("RGB").save(path, compress_level=1)
+def _rounded(axis: AxisRange) -> AxisRange:
+    """A little wider, so that the next round's trials can share its background."""
+    step = 2.0 ** math.floor(math.log2((axis.high - axis.low) / 8))
+    low, high = math.floor(axis.low / step), math.ceil(axis.high / step)
+    return AxisRange(axis.log, low * step, high * step)
+
+
+def draw_curves(file: Path, epochs: Sequence[int], losses: np.ndarray) -> None:
+    """`losses` is [epoch, training | validation]. An exact solution has the one epoch 0."""
+    if epochs[-1]:
+        plot = _blank(AxisRange(False, 0, epochs[-1]), _whole_decades(losses), "epoch")
+    else:
+        alone = AxisRange(False, -1, 1, names=("solved exactly, without epochs",))
+        plot = _blank(alone, _whole_decades(losses), "")
+    plot.draw(epochs, losses, "-", dot=6 if np.isfinite(losses).sum() <= 2 else 0)
+    plot.save(file)
+
+
+def draw_place(file: Path, path: StrengthPath, strength: float | None, losses: np.ndarray) -> None:
+    """One exact trial among those of its arm. The control, with no strength, is a level line."""
+    known = np.vstack([path.losses, *[losses] * (strength is None)])
+    # A training loss that falls to nothing would flatten the dip in the validation loss.
+    y = fit(Scale(log=True, floor=np.nanmin(known[:, 1]) / 30), known.ravel().tolist())
+    x = _rounded(fit(path.scale, path.strengths.tolist()))
+    own = "Dashed lines" if strength is None else "Large dots"
+    title = f"{own}: this trial. Small dots: {'other' if strength is None else 'its arm’s'} trials."
+    plot = _blank(x, _rounded(y), path.scale.label, title)
+    plot.draw(x(path.strengths.tolist()), path.losses, "", dot=2.5)
+    if strength is None:
+        plot.draw([x.low, x.high], losses.repeat(2, 0), "--")
+    else:
+        plot.draw(x([strength]), losses, "", dot=10)
+    plot.save(file)

@@ -28,10 +28,10 @@ def blocks(record: Record) -> Iterator[Block]:
         yield Paragraph(
             f"To load the logged model, which was fitted with {label(main, main.recommended)}:"
         )
-        yield Code(_loading(record))
+        yield Code(loading_lines(record))
 
 
-def _loading(record: Record) -> str:
+def loading_lines(record: Record) -> str:
     uri = record.model_files or record.model_uri
     server = f"mlflow.set_tracking_uri({record.tracking_uri!r})\n" if record.tracking_uri else ""
     # MLflow cannot load a model in place from a folder with a percent sign in its name.

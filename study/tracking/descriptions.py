@@ -1,0 +1,85 @@
+"""The descriptions that MLflow shows on the pages of a study and of its model, in Markdown."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from study.config.options import MAX_TAG_VALUE
+from study.records import Record
+from study.regularizers import CONTROL
+from study.regularizers.base import Setting
+from study.report.findings.cautions import cautions
+from study.report.findings.recommendation import expectation
+from study.report.findings.verdict import sentences
+from study.report.sections.usage import loading_lines
+from study.report.wording import as_markdown, count, label, listing, setting
+from study.search.winners import ranked
+from study.tracking.links import Links
+from study.tracking.parent import REPORT
+
+NOTE_TAG = "mlflow.note.content"
+_CUT = "The rest is in the report."
+
+
+def of_study(record: Record, links: Links, winners: Mapping[str, str]) -> str:
+    """The answer, and links to all that belongs to it. `winners` has run ids by arm."""
+    first, *further = map(as_markdown, sentences(record))
+    warnings = [f"**Caution:** {as_markdown(str(each))}" for each in cautions(record)]
+    opening = [f"**{first}**", *further[:2], *_navigation(record, links, winners)]
+    return _fitted([*opening, *warnings, *further[2:]])
+
+
+def _navigation(record: Record, links: Links, winners: Mapping[str, str]) -> Iterator[str]:
+    main, measure, run_id = record.main, record.main.measure, record.run_id
+    judged = measure.metric.name if measure.metric else "loss"
+    pages = {
+        "The report": links.file(run_id, f"{REPORT}/report.html"),
+        "This study's trials": links.trials(run_id, f"val_{judged}", not measure.is_share),
+    }
+    if len(pair := [winners[arm] for arm in {CONTROL: 0, main.featured: 1} if arm in winners]) > 1:
+        is_log = measure.has_zero and not measure.is_share
+        pages["Control and winner on one chart"] = links.chart(pair, [f"val_{judged}"], is_log)
+    if record.model_uri:
+        pages["The model"] = links.model(record.model_uri.removeprefix("models:/"))
+    pages["All studies"] = links.studies()
+    yield " · ".join(f"[{text}]({page})" for text, page in pages.items())
+    named = (
+        f"[{as_markdown(name)} #{arm.winner}]({links.run(winners[name])})"
+        for name, arm in main.arms.items()
+        if name in winners
+    )
+    safer = [name for name, arm in main.arms.items() if ranked(arm.trials)[0].number != arm.winner]
+    why = (
+        f". In {as_markdown(listing(safer))}, a faster learning rate scored slightly better. "
+        "The winner is a near-tie that is further from diverging."
+    )
+    yield f"Each arm's winning trial: {' · '.join(named)}{why * bool(safer)}"
+
+
+def of_model(record: Record, links: Links, params: Setting, inputs: str) -> str:
+    """`params` is the setting that the model was fitted with, and `inputs` a sentence."""
+    main = record.main
+    fitted = (
+        f"Fitted on {count(main.design.final_rows, 'row')} with {label(main, main.recommended)}"
+        f"{f', at {setting(params)}' * bool(params)}. {expectation(record) or ''}"
+    )
+    call = "model.predict(rows)"
+    if main.design.classes:
+        call += '\nmodel.predict(rows, params={"probabilities": True})'
+    return _fitted(
+        [
+            f"{as_markdown(fitted)} [See its study.]({links.run(record.run_id)})",
+            f"```python\nimport mlflow\n{loading_lines(record)}\n{call}\n```",
+            f"**Inputs:** {as_markdown(inputs)}",
+        ]
+    )
+
+
+def _fitted(paragraphs: Iterable[str]) -> str:
+    """As many whole paragraphs as MLflow stores."""
+    kept, room, is_cut = [], MAX_TAG_VALUE - len(_CUT), False
+    for paragraph in paragraphs:
+        if len(paragraph) + 2 > room:
+            is_cut = True
+        else:
+            kept.append(paragraph)
+            room -= len(paragraph) + 2
+    return "\n\n".join([*kept, *[_CUT] * is_cut])
