@@ -20,7 +20,6 @@ from study.regularizers import CONTROL, REGULARIZERS
 from study.regularizers.base import Regularizer
 from study.search import ranges
 from study.search.arms import Arm
-from study.search.rounds import Search
 from study.solvers.subset import subset_is_exact
 from study.tasks.base import Task
 from study.training.geometry import Geometry, Weights, geometry
@@ -88,20 +87,6 @@ class Plan:
             pair = {"zero_init": replace(rates, experiment=experiment, name=CONTROL, space=space)}
             result.append(pair if name == CONTROL else pair | {"zero_init_regularized": arm})
         return result
-
-    @property
-    def work(self) -> int:
-        """The searches' and the confirmation's share of the progress bar."""
-        first = (self.searched[0], *self.zero_started([*self.arms][-1])[:1])
-        return sum(
-            arm.fitter.work
-            * (
-                Search(arm).total * arm.experiment.search.replicates * len(self.places)
-                + self.experiment.confirm.replicates
-            )
-            for place in first
-            for arm in place.values()
-        )
 
 
 def plan(experiment: ResolvedExperiment, resources: Resources) -> Plan:

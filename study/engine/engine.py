@@ -7,26 +7,23 @@ from concurrent.futures import Future
 
 from study.engine.executors import Pool
 from study.engine.fitters import fitter_for
+from study.engine.meter import Meter, Task, work_of
 from study.engine.requests import Request
 from study.engine.resources import Resources
 from study.training.outcome import Outcome, joined
 from study.usercode.failures import while_fitting
 
 
-def _fit(resources: Resources, requests: Sequence[Request]) -> list[Outcome]:
+def _fit(resources: Resources, requests: Sequence[Request], task: Task) -> list[Outcome]:
     with while_fitting():
-        return fitter_for(requests[0].experiment).load()(resources, requests)
+        fit = fitter_for(requests[0].experiment).load()  # its imports are not timed
+        return task.timed(fit)(resources, requests)
 
 
 class Engine:
-    def __init__(
-        self,
-        pool: Pool,
-        advance: Callable[[int], None] = lambda work: None,
-        at_once: int | None = None,
-    ) -> None:
-        """`advance` is told of finished work. `at_once` limits the tasks that hold memory."""
-        self.pool, self.advance = pool, advance
+    def __init__(self, pool: Pool, meter: Meter | None = None, at_once: int | None = None) -> None:
+        """`meter` is told of all work. `at_once` limits the tasks that hold memory."""
+        self.pool, self.meter = pool, meter or Meter()
         self._places = threading.Semaphore(at_once or 2**31)
 
     def submit(self, requests: Sequence[Request]) -> Callable[[], list[Outcome]]:
@@ -37,7 +34,8 @@ class Engine:
             shares = fitter_for(piece.experiment).converges
             key = (piece.experiment.model_dump_json(), piece.draws) if shares else id(piece)
             tasks[key].append(piece)
-        futures = [self._start(pieces) for pieces in tasks.values()]
+        announced = [(pieces, self._announce(pieces)) for pieces in tasks.values()]
+        futures = [self._start(pieces, task) for pieces, task in announced]
 
         def wait() -> list[Outcome]:
             outcomes = {
@@ -55,13 +53,19 @@ class Engine:
     def fit(self, requests: Sequence[Request]) -> list[Outcome]:
         return self.submit(requests)()
 
-    def _start(self, pieces: list[Request]) -> Future[list[Outcome]]:
+    def _announce(self, pieces: list[Request]) -> Task:
+        first, settings = pieces[0], sum(len(piece.settings) for piece in pieces)
+        fitter = fitter_for(first.experiment)
+        stage = "search" if first.draws[0].purpose == "search" else "confirm"
+        kind, work = work_of(fitter, stage, settings, len(first.draws))
+        return self.meter.task(kind, work, fitter.epochs[-1])
+
+    def _start(self, pieces: list[Request], task: Task) -> Future[list[Outcome]]:
         def finished(_: object) -> None:
             self._places.release()
-            fits = sum(len(piece.settings) * len(piece.draws) for piece in pieces)
-            self.advance(fits * fitter_for(pieces[0].experiment).work)
+            self.meter.finish(task)
 
         self._places.acquire()
-        future = self.pool.call(_fit, pieces)
+        future = self.pool.call(_fit, pieces, task)
         future.add_done_callback(finished)
         return future

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from study.comparison.compare import FinalFit
 from study.data.source import Source
+from study.engine import meter
 from study.records import Record
 from study.report.files import write_report
 from study.search import optuna_study
@@ -16,6 +17,13 @@ from study.tracking.parent import RECORD, REPORT
 
 def publish(record: Record, fit: FinalFit, source: Source, journal: Journal, files: Path) -> Record:
     """Returns the record with its ids. The files are gathered in the empty folder `files`."""
+    task = journal.meter.task(meter.REPORT, meter.REPORT_SECONDS)
+    return task.timed(_publish)(record, fit, source, journal, files)
+
+
+def _publish(
+    record: Record, fit: FinalFit, source: Source, journal: Journal, files: Path
+) -> Record:
     run, writers, experiment = journal.run, journal.writers, record.main.experiment
     model_id, logged = model.reserve(run, experiment.search.trials, fit.arm, fit.setting)
     servable = model.servable(fit.fitted, record.main, source)

@@ -1,13 +1,9 @@
 """What the terminal shows: notes and progress on stderr, results on stdout."""
 
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from datetime import timedelta
+import textwrap
 
 from rich import box
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
 from rich.table import Column, Table
 
 from study.records.description import Description
@@ -15,7 +11,7 @@ from study.report import wording
 from study.run.result import Result
 
 _NAMES_SHOWN = 12
-_PLAIN_SECONDS = 10.0
+_WIDEST_LINE = 100
 
 
 def _console(stderr: bool = False, quiet: bool = False) -> Console:
@@ -56,26 +52,13 @@ class Display:
         for text in read.cautions:
             self.note(f"  Caution: {text}")
 
-    @contextmanager
-    def progress(self, total: int) -> Iterator[Callable[[int], None]]:
-        """A bar with the time left; in a log file, a line now and then."""
-        live = self.console.is_terminal or self.console.is_jupyter
-        columns = ("Studying", BarColumn(), TaskProgressColumn(), TimeRemainingColumn(), "left")
-        bar = Progress(*columns, console=self.console, disable=not live, speed_estimate_period=600)
-        task, start, pause = bar.add_task("", total=total), time.monotonic(), _PLAIN_SECONDS
 
-        def advance(work: int) -> None:
-            nonlocal pause
-            done = min(bar.tasks[0].completed + work, 0.99 * total)  # the report is still to come
-            bar.update(task, completed=done)
-            if not live and done and (elapsed := time.monotonic() - start) > pause:
-                pause = elapsed + max(_PLAIN_SECONDS, elapsed / 2)
-                left = timedelta(seconds=round(elapsed * (total / done - 1)))
-                self.note(f"Studying: {done / total:.0%} done, about {left} left")
-
-        with bar:
-            yield advance
-            bar.update(task, completed=total)
+def _wrapped(line: str, width: int) -> str:
+    """A flag or a path in it stays whole."""
+    width = min(width, _WIDEST_LINE)
+    return textwrap.fill(
+        line, width, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+    )
 
 
 def show(result: Result, ui_command: str) -> None:
@@ -95,5 +78,6 @@ def show(result: Result, ui_command: str) -> None:
     if not console.is_terminal:
         console.width = 200
     console.print(table, soft_wrap=False)
-    console.print(result.verdict, soft_wrap=not console.is_terminal)
+    for line in result.verdict.splitlines():  # a file gets whole sentences, which grep can find
+        console.print(_wrapped(line, console.width) if console.is_terminal else line)
     console.print(f"\nRun:    {result.run_id}\nReport: {result.report}\nBrowse: {ui_command}")

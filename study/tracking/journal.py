@@ -7,6 +7,7 @@ from concurrent.futures import Executor, Future
 from study.comparison.plan import Plan
 from study.config.experiment import Experiment
 from study.config.sweeps import sweep_values
+from study.engine.meter import TRIAL_SECONDS, TRIALS, Meter
 from study.records import Round
 from study.search.tuning import Checkpoints, SearchKey
 from study.tracking.checkpoints import save_round, save_together, stored_rounds
@@ -25,11 +26,12 @@ class Journal(Checkpoints):
         run: StudyRun,
         lease: Lease,
         writers: Executor,
+        meter: Meter,
         experiment: Experiment,
         plans: Sequence[Plan],
     ) -> None:
         self.run, self.lease, self.writers, self.plans = run, lease, writers, plans
-        vary = experiment.vary
+        self.meter, vary = meter, experiment.vary
         self._varied = [{vary.setting: str(v)} if vary else {} for v in sweep_values(experiment)]
         self._stored = stored_rounds(run)
         self._unsaved: list[tuple[SearchKey, Round]] = []
@@ -81,6 +83,8 @@ class Journal(Checkpoints):
                 self._unsent.append(
                     Child(trial, implied, epochs, curves, scored_by, key.point, varied, begun)
                 )
+            else:
+                self.meter.skip(TRIALS, TRIAL_SECONDS)
 
     def idle(self) -> None:
         if self._unsaved:
@@ -93,7 +97,10 @@ class Journal(Checkpoints):
 
     def _submit(self, children: list[Child]) -> None:
         """An earlier write that failed raises here."""
-        self._waiting.append(self.writers.submit(write_trials, self.run.as_parent, children))
+        work, parent = len(children) * TRIAL_SECONDS, self.run.as_parent
+        self._waiting.append(
+            self.meter.submit(self.writers, TRIALS, work, write_trials, parent, children)
+        )
         while self._waiting and (self._waiting[0].done() or len(self._waiting) > _MOST_WAITING):
             self._waiting.popleft().result()
 

@@ -56,12 +56,10 @@ class Servable:
     def inputs(self) -> str:
         """What `predict` takes, in words."""
         if types := self.input_types:
+            kinds = {"double": "Numbers", "string": "Categories"}
             groups = (
-                f"{words}: {listing(names, _NAMES_SHOWN)}."
-                for kind, words in (
-                    ("double", "Numbers (double)"),
-                    ("string", "Categories (string)"),
-                )
+                f"{words} ({kind}): {listing(names, _NAMES_SHOWN)}."
+                for kind, words in kinds.items()
                 if (names := [name[:60] for name in types if types[name] == kind])
             )
             return " ".join(["A table with these columns.", *groups])

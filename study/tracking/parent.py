@@ -186,14 +186,17 @@ class StudyRun:
         own = f"tags.mlflow.parentRunId = '{self.id}'"
         return self.store.runs([self.run.info.experiment_id], own + condition)
 
-    def log_figures(self, figures: Mapping[str, float], model_id: str | None = None) -> None:
-        """MLflow draws a figure at step 0 as a bar. An extension adds a step to one that changes."""
+    def log_figures(self, figures: Mapping[str, float], **of_model: str) -> None:
+        """MLflow draws a figure at step 0 as a bar. An extension may add a step.
+
+        `of_model` ties the figures to a logged model and its data set.
+        """
         now, held, metrics = int(time.time() * 1000), self.run.data.metrics, []
         for key, value in ((_key(name), value) for name, value in figures.items()):
-            if math.isfinite(value) and (model_id or held.get(key) != value):
+            if math.isfinite(value) and (of_model or held.get(key) != value):
                 history = self.client.get_metric_history(self.id, key) if key in held else []
                 step = max((point.step + 1 for point in history), default=0)
-                metrics.append(Metric(key, value, now, step, model_id=model_id))
+                metrics.append(Metric(key, value, now, step, **of_model))
         self.client.log_batch(self.id, metrics, synchronous=True)
 
     def mark(self, status: str) -> None:

@@ -27,7 +27,10 @@ def _announce(
         return
     pages = links.Links(run.info.experiment_id)
     announce(f"{base}/{pages.run(run.info.run_id)}")
-    note(f"That is your latest study. All studies are listed at {base}/{pages.studies()}")
+    note(
+        "That link opens your latest study. If MLflow's Assistant panel opens too, close it to see "
+        f"the verdict at the top.\nAll studies are listed at {base}/{pages.studies()}"
+    )
 
 
 def _free_port(wanted: int | None) -> int:

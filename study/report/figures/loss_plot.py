@@ -34,7 +34,7 @@ class _Plot:
     def __init__(self, x: AxisRange, y: AxisRange, x_label: str, title: str) -> None:
         figure = Figure((4.8, 3.2), dpi=100)
         self.canvas = FigureCanvasAgg(figure)
-        self.axes = axes = figure.add_axes((0.18, 0.15, 0.78, 0.68))
+        self.axes = axes = figure.add_axes((0.2, 0.15, 0.76, 0.68))
         axes.set(xlim=(x.low, x.high), ylim=(y.low, y.high), xlabel=x_label, ylabel="loss")
         axes.set_xticks(*x.ticks(most=5))
         axes.set_yticks(*y.ticks(most=6))

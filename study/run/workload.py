@@ -1,0 +1,37 @@
+"""The work that a study is expected to take, for the progress bar."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from study.comparison import explanations, profiles
+from study.comparison.plan import Plan
+from study.engine.meter import REPORT, REPORT_SECONDS, TRIAL_SECONDS, TRIALS, Kind, work_of
+from study.search.rounds import Search
+from study.training.models import model_for
+
+
+def workload(plans: Iterable[Plan]) -> dict[Kind, float]:
+    """A range that extends itself adds work, which the meter learns of when it is asked for."""
+    total = defaultdict(float, {REPORT: REPORT_SECONDS})
+    for kind, work in (part for plan in plans for part in _parts(plan)):
+        total[kind] += work
+    return total
+
+
+def _parts(plan: Plan) -> Iterator[tuple[Kind, float]]:
+    experiment, places = plan.experiment, len(plan.places)
+    confirmations, zero_started = experiment.confirm.replicates, plan.zero_started([*plan.arms][-1])
+    for place in (plan.searched[0], *zero_started[:1]):
+        for arm in place.values():
+            replicates = arm.experiment.search.replicates * places
+            yield work_of(arm.fitter, "search", Search(arm).total, replicates)
+            yield work_of(arm.fitter, "confirm", 1, confirmations)
+    is_linear = model_for(experiment).has_coefficients
+    points = explanations.PATH_POINTS if is_linear else profiles.POINTS
+    for arm in plan.arms.values():
+        yield TRIALS, Search(arm).total * TRIAL_SECONDS
+        if arm.regularizer.strength:  # the winner at other strengths
+            yield work_of(arm.fitter, "search", points, experiment.search.replicates)
+        if plan.design.classes and not arm.measure.metric:  # the most accurate trial
+            yield work_of(arm.fitter, "confirm", 1, confirmations)
+    yield work_of(arm.fitter, "confirm", 1, 1)  # the model to log
