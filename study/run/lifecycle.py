@@ -16,11 +16,13 @@ from study.records import Manifest, Record
 from study.report.wording import capital
 from study.run.mended import check_same_training
 from study.run.pipeline import Replay, Study
+from study.run.progress import progress
 from study.run.publish import publish
 from study.run.report_folder import ReportFolder
 from study.run.reproduce import method_changes
 from study.run.result import Result
 from study.run.terminal import Display, warn
+from study.run.workload import workload
 from study.tracking.client import STORE_ERRORS, impatient
 from study.tracking.journal import Journal
 from study.tracking.lease import Lease, TakenOver
@@ -62,11 +64,12 @@ def execute(
     try:
         run.reopen(options.launcher)
         run.describe(study.manifest)
-        journal = Journal(run, lease, writers, experiment, study.plans)
-        with Display(options.quiet).progress(sum(plan.work for plan in study.plans)) as advance:
-            record, fit = study.run(Engine(trainers, advance, at_once), journal, replay or {})
+        with progress(Display(options.quiet).console, workload(study.plans)) as meter:
+            journal = Journal(run, lease, writers, meter, experiment, study.plans)
+            record, fit = study.run(Engine(trainers, meter, at_once), journal, replay or {})
+            meter.end_fitting()
             record = publish(record, fit, resources.source, journal, files)
-        run.mark("FINISHED")
+            run.mark("FINISHED")
     except BaseException as error:
         stop_workers()  # first, so that none of them opens a run after the study has ended
         if not isinstance(error, TakenOver):

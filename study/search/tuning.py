@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from study.engine.engine import Engine
+from study.engine.meter import work_of
 from study.records import Round
 from study.regularizers.base import Setting
 from study.search import rounds
@@ -54,8 +55,8 @@ def tune(
     def keep(search: Search, done: Round, is_new: bool) -> None:
         checkpoints.finished(keys[search], done, is_new)
         if not is_new:
-            fits = len(done.trials) * search.arm.experiment.search.replicates
-            engine.advance(fits * search.arm.fitter.work)
+            arm, replicates = search.arm, search.arm.experiment.search.replicates
+            engine.meter.skip(*work_of(arm.fitter, "search", len(done.trials), replicates))
 
     for start in range(0, len(places), FOLDS_AT_ONCE):
         keys.clear()

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from torch import nn
 
+from study.training import pulse
 from study.training.decay_mask import penalized
 from study.training.outcome import NORM, TRAIN, Watch, checkpoints, judged_column
 from study.training.plain.scorer import Point, Scorer
@@ -28,6 +29,7 @@ class History:
 
     def record(self, module: nn.Module, epoch: int) -> None:
         self.epoch, self._latest = epoch, None
+        pulse.reached(epoch)
         if epoch not in self._marks:
             return
         self._latest = self._point(module, is_complete=epoch == self.last)

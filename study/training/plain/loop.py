@@ -7,7 +7,7 @@ from torch import nn
 
 from study import seeds
 from study.regularizers.base import Regularizer, Setting
-from study.training import order
+from study.training import order, pulse
 from study.training.dropout import dropping
 from study.training.outcome import TRAIN
 from study.training.plain.history import History
@@ -28,7 +28,9 @@ def train(
     with dropping(module, seed, partial(rate, setting)) if rate else nullcontext():
         for epoch, batches in enumerate(order.epochs(seed, rows.count, training.batch_size), 1):
             module.train()
-            for batch in rows.read(batches, seeds.derived(seed, "augmentation", epoch)):
+            for batch in pulse.following(
+                rows.read(batches, seeds.derived(seed, "augmentation", epoch)), epoch, len(batches)
+            ):
                 steps.take(
                     partial(forward.training_loss, module, batch.to(training.device, rows.dtype))
                 )

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from study.tasks.base import BuiltInTask
+from study.training import pulse
 from study.training.order import batch_sizes, shuffles
 from study.training.outcome import Watch, judged_column
 from study.training.schedules import schedule
@@ -116,6 +117,7 @@ def train(cohort: Cohort, checkpoints: list[int], last: np.ndarray, watch: Watch
             share = 1.0 if steady else schedule(training, len(batches), step)
             update.step(model.gradients(x, y), share)
             step += 1
+        pulse.reached(epoch)
         if epoch in marks:
             points.append(cohort.measure())
             if watch is not None:
