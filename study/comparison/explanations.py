@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,7 +16,7 @@ from study.data.replicate import Draw, draws
 from study.data.synthetic import true_weights
 from study.engine.engine import Engine
 from study.engine.resources import Resources
-from study.records import Coefficient, PathPoint, Prior, WeightPath
+from study.records import INTERCEPT, Coefficient, PathPoint, Prior, WeightPath
 from study.regularizers.base import Setting
 from study.search.arms import Arm
 from study.solvers.exact import Problem
@@ -25,7 +25,6 @@ from study.training.outcome import HELD_OUT, NONZEROS, TRAIN, Fitted, Outcome
 PATH_POINTS = 24
 PATH_FEATURES = 40
 _PATH_CELLS = 2**20
-INTERCEPT = "(intercept)"
 
 
 @dataclass(frozen=True)
@@ -56,6 +55,11 @@ class Explaining:
             if _is_ridge(arm)
             for setting in self._requests["path", name].settings
         ]
+        if plan.design.folds:  # a table's weights are drawn as fitted on all rows, like its model
+            self._requests |= {
+                ("all rows", name): replace(request, draws=(Draw("final"),))
+                for (_, name), request in self._requests.items()
+            }
         # A nested confirmation has folds of its own in which to count the selected features.
         if plan.design.folds and not plan.outer_folds:
             folds = draws("search", plan.experiment.search.replicates)
@@ -81,8 +85,9 @@ class Explaining:
             return {}
         arm, settings = self.plan.arms[name], self._requests["path", name].settings
         outcome, folds = self._outcomes["path", name], self._outcomes.get(("folds", name))
+        drawn = self._outcomes.get(("all rows", name), outcome)
         return {
-            "path": _path(arm, settings, outcome, self.summary),
+            "path": _path(arm, settings, outcome, drawn, self.summary),
             "profile": profile(arm, settings, outcome),
             "prior": _prior(self.plan, arm, settings[0], outcome, self.summary),
             "selected": _selected(list(folds.fitted[0]) if folds else confirmed.fits),
@@ -156,14 +161,14 @@ def _names(fit: Fitted) -> list[str]:
 
 
 def _path(
-    arm: Arm, settings: Sequence[Setting], outcome: Outcome, known: DataSummary
+    arm: Arm, settings: Sequence[Setting], outcome: Outcome, drawn: Outcome, known: DataSummary
 ) -> WeightPath | None:
     name, truth = arm.regularizer.strength, known.relevant
     freedom = known.freedom if _is_ridge(arm) else {}
-    sound = np.flatnonzero(~outcome.diverged.any(1))
+    sound = np.flatnonzero(~outcome.diverged.any(1) & ~drawn.diverged[:, 0])
     if name is None or len(sound) < 2:
         return None
-    first = np.array([_weights(outcome.fitted[at, 0]) for at in sound])
+    first = np.array([_weights(drawn.fitted[at, 0]) for at in sound])
     # With many classes, each feature is shown for the class that weighs it most.
     outputs = np.abs(first).sum(0).argmax(0)
     first = first[:, outputs, np.arange(first.shape[2])]
@@ -189,7 +194,7 @@ def _path(
             precision=precision,
             recall=recall,
         )
-    names = _names(outcome.fitted[0, 0])
+    names = _names(drawn.fitted[0, 0])
     return WeightPath(
         features=[names[at] for at in shown],
         relevant=None if truth is None else truth[shown].tolist(),
@@ -233,7 +238,9 @@ def coefficients(fit: Fitted, classes: Sequence[str]) -> list[Coefficient]:
     intercepts = fit.weights[:, -1] + fit.y_shift - weights @ fit.encoder.mean
     labels: Sequence[str | None] = classes if len(classes) > 2 else [None]
     return [
-        Coefficient(feature=name, label=label, weight=weight)
+        Coefficient(feature=name, label=label, weight=weight, standardized=weight * scale)
         for label, intercept, row in zip(labels, intercepts, weights, strict=True)
-        for name, weight in zip([INTERCEPT, *fit.encoder.names], [intercept, *row], strict=True)
+        for name, weight, scale in zip(
+            [INTERCEPT, *fit.encoder.names], [intercept, *row], [0, *fit.encoder.scale], strict=True
+        )
     ]

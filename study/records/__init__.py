@@ -23,6 +23,7 @@ from study.tasks import task_for
 from study.tasks.base import Task
 
 FORMAT = 2
+INTERCEPT = "(intercept)"  # its name among the coefficients
 
 
 class Provenance(BaseModel):
@@ -51,7 +52,7 @@ class PathPoint(BaseModel):
     val_loss: float
     nonzeros: float
     degrees_of_freedom: float | None  # of ridge at this λ, where the arm is an L2 penalty
-    weights: list[float]  # of `WeightPath.features`, in the first replicate, as the model sees them
+    weights: list[float]  # of `WeightPath.features`, as the model sees them, in a single fit
     precision: float | None  # of the non-zero weights, the share that is truly non-zero
     recall: float | None  # of the true non-zero weights, the share found
 
@@ -80,6 +81,7 @@ class Coefficient(BaseModel):
     feature: str
     label: str | None  # the class, where there are more than two
     weight: float
+    standardized: float | None = None  # the weight for one standard deviation of the feature
 
 
 class Profile(BaseModel):
