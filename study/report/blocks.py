@@ -44,6 +44,13 @@ class Code:
 
 
 @dataclass(frozen=True)
+class Terms:
+    """Explanations of words. Each entry is a term and the rest of its sentence."""
+
+    entries: Sequence[tuple[str, str]]
+
+
+@dataclass(frozen=True)
 class Fold:
     """Detail that stays closed until the reader asks for it."""
 
@@ -51,7 +58,7 @@ class Fold:
     blocks: Sequence["Block"]
 
 
-Block = Paragraph | TableBlock | Code | Chart | Fold
+Block = Paragraph | TableBlock | Code | Chart | Terms | Fold
 
 
 @dataclass(frozen=True)

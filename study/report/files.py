@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from study.records import Record
-from study.report.figures.drawing import draw
+from study.report.figures.drawing import draw, draw_narrow
 from study.report.page import compose
 from study.report.rendering import to_html, to_markdown
 from study.report.spreadsheets import spreadsheets
@@ -24,11 +24,12 @@ def write_report(
 ) -> None:
     """The same record gives the same bytes. `spread` is a `map`, perhaps over other processes."""
     page = compose(record)
-    charts = page.charts
-    pictures = dict(zip((chart.file for chart in charts), spread(draw, charts), strict=True))
+    charts, names = page.charts, [chart.file for chart in page.charts]
+    drawn = spread(draw, charts), spread(draw_narrow, charts)
+    pictures, narrow = (dict(zip(names, each, strict=True)) for each in drawn)
     numbers = json.dumps(summary(record), indent=2, ensure_ascii=True, allow_nan=False)
     texts = {
-        "report.html": to_html(page, pictures),
+        "report.html": to_html(page, pictures, narrow),
         "report.md": to_markdown(page),
         "summary.json": numbers + "\n",
         **spreadsheets(record),

@@ -1,9 +1,14 @@
 """The report's outline: the answer first, and the detail last."""
 
+from collections.abc import Iterable, Iterator
+
 from study.records import Record
-from study.report.blocks import Page, Section
+from study.report.blocks import Block, Fold, Page, Section
+from study.report.figures.charts import Chart
+from study.report.figures.lettering import legible
 from study.report.sections import (
     answer,
+    columns,
     curves,
     data,
     method,
@@ -15,9 +20,11 @@ from study.report.sections import (
     weights,
     why,
 )
+from study.report.terms import explained
 
 OUTLINE = (
     ("The answer", answer.blocks),
+    ("Which columns matter", columns.blocks),
     ("The sweep", sweep.blocks),
     ("Why", why.risk),
     ("Beside simple references", why.in_context),
@@ -33,9 +40,14 @@ OUTLINE = (
 
 
 def compose(record: Record) -> Page:
-    sections = [Section(title, list(blocks(record))) for title, blocks in OUTLINE]
-    return Page(
-        record.experiment.question,
-        setup.sentence(record),
-        [section for section in sections if section.blocks],
-    )
+    sections = [Section(title, list(_legible(blocks(record)))) for title, blocks in OUTLINE]
+    filled = [section for section in sections if section.blocks]
+    return explained(Page(record.experiment.question, setup.sentence(record), filled), record.main)
+
+
+def _legible(blocks: Iterable[Block]) -> Iterator[Block]:
+    for block in blocks:
+        if isinstance(block, Fold):
+            yield Fold(block.title, list(_legible(block.blocks)))
+        else:
+            yield legible(block) if isinstance(block, Chart) else block

@@ -1,21 +1,20 @@
 """A `Page` as HTML and as Markdown."""
 
-import base64
 import html
+from base64 import b64encode
 from collections.abc import Mapping
 from functools import cache
 
 import jinja2
 
-from study.report.blocks import Block, Cell, Code, Fold, Page, Paragraph, TableBlock
+from study.report.blocks import Block, Cell, Code, Fold, Page, Paragraph, TableBlock, Terms
 from study.report.figures.charts import Chart
 from study.report.wording import as_markdown
 
 
-def to_html(page: Page, pictures: Mapping[str, bytes]) -> str:
-    """One file: the style and the pictures, given by file name, are inside it."""
-    encoded = {name: base64.b64encode(png).decode() for name, png in pictures.items()}
-    return _template().render(page=page, pictures=encoded)
+def to_html(page: Page, pictures: Mapping[str, bytes], narrow: Mapping[str, bytes]) -> str:
+    """One file, with the style and the pictures inside it. `narrow` has the pictures for phones."""
+    return _template().render(page=page, pictures=pictures, narrow=narrow)
 
 
 @cache
@@ -28,6 +27,7 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters["kind"] = lambda block: type(block).__name__
+    environment.filters["png"] = lambda png: f"data:image/png;base64,{b64encode(png).decode()}"
     return environment.get_template("report.html")
 
 
@@ -49,6 +49,8 @@ def _markdown(block: Block) -> str:
             rule = [":--" if i < block.words else "--:" for i in range(len(block.head))]
             rows = [map(as_markdown, block.head), rule, *(map(_cell, row) for row in block.cells)]
             return "\n".join(f"| {' | '.join(row)} |" for row in rows) + _caption(block.caption)
+        case Terms():
+            return "\n".join(f"- **{as_markdown(t)}** {as_markdown(m)}" for t, m in block.entries)
         case Code():
             return f"```{block.language}\n{block.text}\n```"
         case Chart():

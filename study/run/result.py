@@ -9,6 +9,7 @@ from typing import Any
 from study.records import ArmResult, Record, Trial
 from study.report.findings.cautions import cautions
 from study.report.findings.verdict import verdict
+from study.report.plain import verdict_lines
 from study.report.summary import summary
 
 
@@ -60,7 +61,7 @@ class Result:
         return self.folder / "report.html"
 
     def __repr__(self) -> str:
-        return f"{self.verdict}\nReport: {self.report}"
+        return "\n".join([*verdict_lines(self.record), "", f"Report: {self.report}"])
 
     def _repr_html_(self) -> str:
         """The report, in a frame that keeps its styles out of the notebook's."""

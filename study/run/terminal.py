@@ -1,17 +1,15 @@
 """What the terminal shows: notes and progress on stderr, results on stdout."""
 
-import textwrap
-
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
 from study.records.description import Description
 from study.report import wording
+from study.report.plain import verdict_lines
 from study.run.result import Result
 
 _NAMES_SHOWN = 12
-_WIDEST_LINE = 100
 
 
 def _console(stderr: bool = False, quiet: bool = False) -> Console:
@@ -53,14 +51,6 @@ class Display:
             self.note(f"  Caution: {text}")
 
 
-def _wrapped(line: str, width: int) -> str:
-    """A flag or a path in it stays whole."""
-    width = min(width, _WIDEST_LINE)
-    return textwrap.fill(
-        line, width, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
-    )
-
-
 def show(result: Result, ui_command: str) -> None:
     table = Table(Column("arm", no_wrap=True), "setting", box=box.SIMPLE_HEAD, pad_edge=False)
     measure = result.record.main.measure
@@ -78,6 +68,5 @@ def show(result: Result, ui_command: str) -> None:
     if not console.is_terminal:
         console.width = 200
     console.print(table, soft_wrap=False)
-    for line in result.verdict.splitlines():  # a file gets whole sentences, which grep can find
-        console.print(_wrapped(line, console.width) if console.is_terminal else line)
+    console.print("\n".join(verdict_lines(result.record, console.width)))
     console.print(f"\nRun:    {result.run_id}\nReport: {result.report}\nBrowse: {ui_command}")

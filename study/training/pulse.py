@@ -26,7 +26,9 @@ class Reading(NamedTuple):
 class Pulse:
     file: Path
     epochs: int  # of a fit in this task
-    _last: Reading = Reading(0, 0, 0)
+
+    def __post_init__(self) -> None:
+        self._last = Reading(0, 0, 0)
 
     def run(self, function: Callable[..., T], /, *arguments: Any) -> T:
         self._write(Reading(time.time(), 0, 0))

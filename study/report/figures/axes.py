@@ -57,16 +57,19 @@ class AxisRange:
         return [10.0**d for d in decades if d % stride == 0 and self.low <= d <= self.high]
 
 
-def fit(scale: Scale, values: Values, extras: Values = ()) -> AxisRange:
-    """A ruler that holds all `values`, and those `extras` (interval ends) that its scale can."""
+def fit(scale: Scale, values: Values, extras: Values = (), winners: Values = ()) -> AxisRange:
+    """A ruler that holds all `values`, and those `extras` (interval ends) that its scale can.
+
+    On a log scale the smallest values may run off the end, unless they are among `winners`.
+    """
     if scale.names:
         return AxisRange(False, -0.6, len(scale.names) - 0.4, tuple(scale.names))
-    points, optional = _finite(values), _finite(extras)
-    log = scale.log and bool(points.size and points.min() >= 0 and points.max() > 0)
+    points, optional, kept = _finite(values), _finite(extras), _finite(winners)
+    log = scale.log and bool(points.size and points.min() >= 0 and points.max() > 0 and kept.all())
     points = np.concatenate([points, optional])
     if log := log and bool(points.max() >= LEAST_RATIO * points[points > 0].min()):
         points = np.log10(points[points > 0].clip(min=scale.floor))
-        points = points.clip(min=points.max() - MOST_DECADES)
+        points = np.concatenate([points.clip(min=points.max() - MOST_DECADES), np.log10(kept)])
     low, high = (float(points.min()), float(points.max())) if points.size else (0.0, 1.0)
     # Values that hardly differ should look alike, and not fill the axis.
     margin = max(0.05 * (high - low), 0 if log else 0.01 * abs(high)) or 1.0

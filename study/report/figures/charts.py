@@ -106,3 +106,16 @@ class Chart:
     @property
     def file(self) -> str:
         return f"{self.name}.png"
+
+    @property
+    def texts(self) -> list[str]:
+        """All that is written in the picture, except numbers."""
+        return [
+            text
+            for panel in self.panels
+            for part in (
+                [panel.title, panel.x.label, panel.y.label, *panel.x.names, *panel.y.names],
+                [mark.label for mark in panel.marks],
+            )
+            for text in part
+        ]

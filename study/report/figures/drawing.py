@@ -2,8 +2,9 @@
 
 import io
 import math
-import warnings
+import textwrap
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import matplotlib.style
@@ -12,6 +13,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from PIL import Image
 
 from study.report.figures.axes import AxisRange, fit
 from study.report.figures.charts import (
@@ -30,8 +32,10 @@ from study.report.figures.charts import (
 from study.report.wording import number
 
 # In inches.
-WIDTH, LEFT, RIGHT, ABOVE, BELOW = 7.6, 0.74, 0.14, 0.3, 0.5
+WIDE, NARROW = 7.6, 3.6
+LEFT, RIGHT, ABOVE, BELOW = 0.74, 0.14, 0.3, 0.5
 LEGEND_ROW, COLOUR_BAR, LETTER = 0.21, 0.62, 0.06
+NARROW_NAME = 22  # letters in a line
 
 STYLE: dict[str, Any] = {
     "font.size": 9,
@@ -62,39 +66,58 @@ DOTS: dict[str, dict[str, Any]] = {
     "cross": {"marker": "x", "markersize": 5},
     "hollow": {"marker": "o", "markersize": 5, "markerfacecolor": "white"},
     "arrow": {"marker": ">", "markersize": 6},
-    "star": {"marker": "*", "markersize": 12, "markeredgecolor": "white", "zorder": 4},
+    "star": {
+        "marker": "*",
+        "markersize": 12,
+        "markeredgecolor": "white",
+        "zorder": 4,
+        "clip_on": False,
+    },
 }
 
 
-def draw(chart: Chart) -> bytes:
+def draw_narrow(chart: Chart) -> bytes:
+    """For a phone: one panel below the other, with text of the usual size."""
+    panels, lines = [], 1
+    for panel in chart.panels:
+        names = [textwrap.fill(name, NARROW_NAME) for name in panel.y.names]
+        lines = max(lines, *(name.count("\n") + 1 for name in names), 1)
+        panels.append(replace(panel, y=replace(panel.y, names=names)))
+    height = chart.height * max(1, 0.7 * lines)
+    return draw(replace(chart, panels=panels, columns=1, height=height), NARROW)
+
+
+def draw(chart: Chart, width: float = WIDE) -> bytes:
     # Starting from the default style keeps the user's matplotlibrc out of the result.
-    with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        canvas = FigureCanvasAgg(_figure(chart))
-        picture = io.BytesIO()
-        canvas.print_png(picture, metadata={"Software": None})
+    with matplotlib.style.context(["default", STYLE]):
+        canvas = FigureCanvasAgg(_figure(chart, width))
+        canvas.draw()
+    # A palette makes the file a third of the size, and is quicker to compress.
+    image, picture = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"), io.BytesIO()
+    image.quantize(method=Image.Quantize.FASTOCTREE).save(picture, "png")
     return picture.getvalue()
 
 
-def _figure(chart: Chart) -> Figure:
+def _figure(chart: Chart, whole: float) -> Figure:
     columns = min(chart.columns, len(chart.panels))
     every_mark = [mark for panel in chart.panels for mark in panel.marks]
     rules_last = sorted(every_mark, key=lambda mark: isinstance(mark, Rule))
     labels = list(dict.fromkeys(mark.label for mark in rules_last if mark.label))
-    per_row = _legend_columns(labels)
+    per_row = _legend_columns(labels, whole)
     top = LEGEND_ROW * math.ceil(len(labels) / per_row) + 0.05
     above = ABOVE if any(panel.title for panel in chart.panels) else 0.08
     cell = above + chart.height + BELOW
     height = top + cell * math.ceil(len(chart.panels) / columns)
-    figure = Figure((WIDTH, height), dpi=170)
+    figure = Figure((whole, height), dpi=170)
     handles: dict[str, Artist] = {}
     for index, panel in enumerate(chart.panels):
         row, column = divmod(index, columns)
-        left = max(LEFT, 0.15 + LETTER * max(map(len, panel.y.names), default=0))
+        letters = max(map(len, "\n".join(panel.y.names).split("\n")))
+        left = max(LEFT, 0.15 + LETTER * letters)
         right = COLOUR_BAR if any(isinstance(mark, Shaded) for mark in panel.marks) else RIGHT
-        width = WIDTH / columns - left - right
-        x, y = column * WIDTH / columns + left, height - top - (row + 1) * cell + BELOW
-        axes = figure.add_axes((x / WIDTH, y / height, width / WIDTH, chart.height / height))
+        width = whole / columns - left - right
+        x, y = column * whole / columns + left, height - top - (row + 1) * cell + BELOW
+        axes = figure.add_axes((x / whole, y / height, width / whole, chart.height / height))
         vertical = _ruler(panel.y, "y", every_mark if chart.share_y else panel.marks)
         horizontal = _ruler(panel.x, "x", panel.marks)
         _frame(axes, panel, horizontal, vertical, width)
@@ -118,11 +141,11 @@ def _figure(chart: Chart) -> Figure:
     return figure
 
 
-def _legend_columns(labels: Sequence[str]) -> int:
+def _legend_columns(labels: Sequence[str], width: float) -> int:
     """As many as fit the width. A legend fills column after column."""
     for columns in range(len(labels), 1, -1):
         groups = np.array_split([len(label) for label in labels], columns)
-        if sum(0.42 + 0.063 * group.max() for group in groups) <= WIDTH:
+        if sum(0.42 + 0.063 * group.max() for group in groups) <= width:
             return math.ceil(len(labels) / math.ceil(len(labels) / columns))
     return 1
 
@@ -130,6 +153,7 @@ def _legend_columns(labels: Sequence[str]) -> int:
 def _ruler(scale: Scale, axis: Literal["x", "y"], marks: Sequence[Mark]) -> AxisRange:
     values: list[float | None] = []
     extras: list[float | None] = []
+    winners: list[float | None] = []
     for mark in marks:
         match mark:
             case Rule():
@@ -141,12 +165,16 @@ def _ruler(scale: Scale, axis: Literal["x", "y"], marks: Sequence[Mark]) -> Axis
         match mark, axis:
             case (Line(band=(low, high)), "y") | (Dots(spread=(low, high)), "x"):
                 extras += [*low, *high]
-    return fit(scale, values, extras)
+        if isinstance(mark, Dots) and mark.style in ("star", "dot"):
+            winners += getattr(mark, axis)
+        elif isinstance(mark, Rule) and mark.axis == axis:
+            winners.append(mark.at)
+    return fit(scale, values, extras, winners)
 
 
 def _frame(axes: Axes, panel: Panel, x: AxisRange, y: AxisRange, width: float) -> None:
     axes.set(xlim=(x.low, x.high), ylim=(y.high, y.low) if y.names else (y.low, y.high))
-    axes.set_xticks(*x.ticks(most=min(8, round(width / 0.52))))
+    axes.set_xticks(*x.ticks(most=min(8, round(width / (0.52 if x.high < 1e4 else 0.62)))))
     axes.set_yticks(*y.ticks(most=6))
     axes.set_xlabel(panel.x.label)
     axes.set_ylabel(panel.y.label)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from study.data.schemes import SCHEMES
 from study.records import ArmResult, Comparison, Record, Trial
 from study.regularizers import CONTROL, strength_named
 from study.regularizers.base import Axis
@@ -19,6 +20,14 @@ class Edge:
 
 def trial(arm: ArmResult, number: int) -> Trial:
     return next(each for each in arm.trials if each.number == number)
+
+
+def winner_norms(comparison: Comparison, name: str) -> tuple[float | None, float | None]:
+    """‖w‖₂ and ‖w‖₁. Outer folds each choose their own λ, so there the search's values serve."""
+    arm = comparison.arms[name]
+    if SCHEMES[comparison.design.scheme].repeats_search:
+        return trial(arm, arm.winner).weight_norm, trial(arm, arm.winner).l1_norm
+    return arm.score.weight_norm.mean, arm.score.l1_norm
 
 
 def searched(arm: ArmResult) -> dict[str, Axis]:

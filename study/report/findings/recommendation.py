@@ -45,18 +45,24 @@ def expectation(record: Record) -> str | None:
     rmse = main.task.quality_from_losses(main.overall.mean, 0).get("rmse")
     if measure.metric or (rmse is None and ACCURACY.name not in own):
         what, ours = f"a test {measure.label}", measured(measure, main.overall_error.mean)
+        alone = measured(measure, main.arms[main.recommended].score.error.mean)
         theirs = measured(measure, guess.error.mean) if guess else ""
     elif rmse is not None:
         what = f"a root mean squared error{f' in “{target.target}”' if target else ''}"
-        ours = number(rmse)
+        ours, alone = number(rmse), number(own.get("rmse", rmse))
         theirs = number(guess.quality["rmse"]) if guess else ""
     else:
         error = main.overall_errors.get(ACCURACY.name)
         what, ours = "an accuracy", percent(1 - error.mean if error else own[ACCURACY.name])
+        alone = ours  # no table shows the accuracy of a winner by loss
         known = guess.quality.get(ACCURACY.name) if guess else None
         theirs = "" if known is None else percent(known)
     beside = theirs and f", against {theirs} for {baseline(main)}"
-    return f"Expect {what} of about {ours} on new data{beside}."
+    choice = (
+        " That allows for having to choose among the arms, so it differs from the "
+        f"{alone} of {label(main, main.recommended)} itself."
+    )
+    return f"Expect {what} of about {ours} on new data{beside}.{choice * (alone != ours)}"
 
 
 def against_mean(comparison: Comparison) -> str | None:
@@ -68,7 +74,8 @@ def against_mean(comparison: Comparison) -> str | None:
     verb = _AGAINST_MEAN[change.answer] if ends(change.estimate) else "is untested against"
     errors = comparison.overall_error.mean, reference.error.mean
     doubt = ", but that is within the uncertainty" * (verb == _AGAINST_MEAN["undecided"])
-    if measure.metric:  # the expectation has just given both figures
+    # The expectation has just given both figures.
+    if measure.metric or "rmse" in reference.quality:
         return f"{subject} {verb} {baseline(comparison)}."
     return (
         f"{subject} {verb} {baseline(comparison)}: its test {measure.label} is "

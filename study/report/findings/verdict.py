@@ -6,7 +6,7 @@ from study.data.schemes import SCHEMES
 from study.records import Comparison, Record
 from study.records.measure import Measure
 from study.regularizers import CONTROL
-from study.report.findings import causes, effects, recommendation, trends
+from study.report.findings import causes, effects, recommendation, recovery, trends
 from study.report.findings.cautions import cautions
 from study.report.findings.edges import searched
 from study.report.wording import (
@@ -16,6 +16,7 @@ from study.report.wording import (
     is_as_built,
     label,
     listing,
+    number,
     setting,
     signed,
     swept,
@@ -26,7 +27,7 @@ MOST_FURTHER = 2
 
 
 def verdict(record: Record) -> str:
-    """The whole answer, as the terminal and the run's description give it."""
+    """The whole answer, with its cautions, as one text."""
     return " ".join([*sentences(record), *(f"Caution: {each}" for each in cautions(record))])
 
 
@@ -34,11 +35,12 @@ def sentences(record: Record) -> list[str]:
     """The answer's short paragraphs: what to do, what to expect, why, and a few findings."""
     main = record.main
     expected = _joined(recommendation.expectation(record), recommendation.against_mean(main))
+    opening: list[str | None]
     if len(main.arms) == 1:
         opening = [_alone(record), expected]
     else:
         why = _joined(recommendation.reason(main), _effect(main))
-        opening = [recommendation.advice(record), expected, why]
+        opening = [recommendation.advice(record), recovery.true_weights(main), expected, why]
     further = [
         _diverged(main),
         trends.agreement(record),
@@ -112,8 +114,17 @@ def _effect(main: Comparison) -> str | None:
             f"{name} {effects.effect(change)}: {_at(main)}the test {measure.label} is "
             f"{effects.contrast(measure, *errors, control)}, {effects.amount(measure, change)}."
         ),
+        _in_units(main),
         effects.settling(main, change),
     )
+
+
+def _in_units(main: Comparison) -> str | None:
+    """A squared error has no unit that a reader knows, and its root has the target's."""
+    ours, theirs = (main.arms[arm].score.quality.get("rmse") for arm in (main.featured, CONTROL))
+    if main.measure.metric or ours is None or theirs is None or number(ours) == number(theirs):
+        return None
+    return f"As a root mean squared error, that is {number(ours)} against {number(theirs)}."
 
 
 def _by_accuracy(main: Comparison) -> str | None:

@@ -17,6 +17,7 @@ from study.report.sections.cells import (
     error_cell,
     estimate_cell,
     verdict_cell,
+    winner_cell,
 )
 from study.report.wording import (
     ABSENT,
@@ -42,7 +43,7 @@ def blocks(record: Record) -> Iterator[Block]:
     if changes := {n: c for n, arm in _ranked(main) if (c := arm.against_control)}:
         yield _changes(main, changes)
     yield from _by_accuracy(main)
-    if len(main.arms) > 2 or (len(main.arms) > 1 and SCHEMES[main.design.scheme].repeats_search):
+    if len(main.arms) > 1 and SCHEMES[main.design.scheme].repeats_search:
         yield _overall(main)
 
 
@@ -65,18 +66,20 @@ def _scores(comparison: Comparison) -> TableBlock:
         rank = Cell(str(arm.rank), "tied" if ranks.count(arm.rank) > 1 else "")
         rows.append(
             [
-                *[rank] * ranked,
-                arm_cell(comparison, name, score.params),
+                winner_cell(comparison, name, score.params, arm.winner),
                 *[error_cell(measure, score.error)] * bool(measure.metric),
-                *map(estimate_cell, (score.train_loss, score.test_loss, score.gap)),
+                estimate_cell(score.test_loss),
                 *(_quality(key, score.quality.get(key)) for key in qualities),
+                *[rank] * ranked,
+                *map(estimate_cell, (score.train_loss, score.gap)),
             ]
         )
+    # What matters most comes first, where a phone shows it.
     judged = [f"Test {measure.label}"] * bool(measure.metric)
-    head = [*["Rank"] * ranked, "Arm", *judged, "Training loss", "Test loss", "Gap"]
+    head = ["Arm", *judged, "Test loss", *qualities.values(), *["Rank"] * ranked]
     caption = (
-        f"The loss is {comparison.task.loss_name}, without the penalty, and the gap is test loss "
-        "minus training loss. The test data took no part in choosing a setting."
+        f"Each arm's winner. The loss is {comparison.task.loss_name}, without the penalty. The "
+        "test data took no part in choosing a setting."
     )
     if comparison.overall.low is not None:
         caption += " Ranges are 95% intervals."
@@ -84,7 +87,7 @@ def _scores(comparison: Comparison) -> TableBlock:
         caption += " Each outer fold chose its own setting; the one shown was chosen on all rows."
     if ranked:
         caption += " An arm's rank is 1 plus the number of arms that are clearly better."
-    return TableBlock([*head, *qualities.values()], rows, caption, words=1 + ranked)
+    return TableBlock([*head, "Training loss", "Gap"], rows, caption)
 
 
 def _qualities(comparison: Comparison) -> dict[str, str]:
@@ -118,13 +121,13 @@ def _changes(comparison: Comparison, changes: dict[str, Change]) -> TableBlock:
             [
                 arm_cell(comparison, name),
                 change_cell(measure.shown_change(change.estimate)),
+                verdict_cell(comparison, change, size),
                 signed(sign * change.median),
                 *[percent(change.win_rate or 0)] * has_wins,
                 change_cell(arm.gap_change) if arm.gap_change else ABSENT,
-                verdict_cell(comparison, change, size),
             ]
         )
-    head = [f"Against {label(comparison, CONTROL)}", f"Test {measure.label}", "Median"]
+    head = [f"Against {label(comparison, CONTROL)}", f"Change in test {measure.label}", "Verdict"]
     caption = [
         f"Changes, paired on the same replicates: {'above' if measure.is_share else 'below'} "
         f"zero is better{' for the ' + measure.label if measure.metric else ''}.",
@@ -132,7 +135,9 @@ def _changes(comparison: Comparison, changes: dict[str, Change]) -> TableBlock:
         margin_rule(comparison, changes[comparison.featured]),
         *[f"For a verdict, intervals are widened for {len(rows)} comparisons."] * (len(rows) > 1),
     ]
-    return TableBlock([*head, *["Win rate"] * has_wins, "Gap", "Verdict"], rows, " ".join(caption))
+    return TableBlock(
+        [*head, "Median change", *["Win rate"] * has_wins, "Change in gap"], rows, " ".join(caption)
+    )
 
 
 def _by_accuracy(comparison: Comparison) -> Iterator[Block]:
@@ -142,13 +147,17 @@ def _by_accuracy(comparison: Comparison) -> Iterator[Block]:
             cells = [Cell(ABSENT), Cell(ABSENT)]
             if change := own.against_control:
                 shown = measure.shown_change(change.estimate)
-                cells = [change_cell(shown), verdict_cell(comparison, change)]
+                cells = [verdict_cell(comparison, change), change_cell(shown)]
             rows.append(
-                [arm_cell(comparison, name, own.params), error_cell(measure, own.error), *cells]
+                [
+                    winner_cell(comparison, name, own.params, own.trial),
+                    error_cell(measure, own.error),
+                    *cells,
+                ]
             )
     if len(rows) > 1:
         yield TableBlock(
-            ["Most accurate trial", "Test accuracy", "Change", "Verdict"],
+            ["Most accurate trial", "Test accuracy", "Verdict", "Change"],
             rows,
             "The trial with the lowest loss may not be the most accurate, so each arm's most "
             "accurate trial in validation was confirmed too. The search itself went by loss. If "
@@ -157,12 +166,11 @@ def _by_accuracy(comparison: Comparison) -> Iterator[Block]:
 
 
 def _overall(comparison: Comparison) -> Paragraph:
-    nested, measure = SCHEMES[comparison.design.scheme].repeats_search, comparison.measure
+    measure = comparison.measure
     return Paragraph(
-        f"Validation picks {label(comparison, comparison.recommended)}. "
-        "Choosing the arm is part of the search"
-        f"{', and was repeated inside every outer fold' if nested else ''}, so the test "
-        f"{measure.label} to expect from the whole procedure is "
+        f"Validation picks {label(comparison, comparison.recommended)}. Choosing the arm is part "
+        "of the search, and was repeated inside every outer fold. Folds may pick other arms, so "
+        f"the test {measure.label} to expect from the whole procedure is "
         f"{interval(measure.shown_estimate(comparison.overall_error))}.",
         lead="Overall.",
     )

@@ -7,11 +7,28 @@ from study.regularizers.base import Axis, Setting
 from study.report.blocks import Cell
 from study.report.figures.charts import Scale, colour
 from study.report.findings.effects import leaning, remedy
-from study.report.wording import VERDICTS, ends, measured, number, setting, signed, symbol, title
+from study.report.wording import (
+    ABSENT,
+    VERDICTS,
+    ends,
+    measured,
+    number,
+    percent,
+    setting,
+    signed,
+    symbol,
+    title,
+)
 
 
 def arm_cell(comparison: Comparison, name: str, params: Setting | None = None) -> Cell:
     return Cell(title(comparison, name), setting(params or {}), colour=colour(comparison, name))
+
+
+def winner_cell(comparison: Comparison, name: str, params: Setting, number: int) -> Cell:
+    """With the number by which MLflow and trials.csv know the trial."""
+    note = ", ".join(filter(None, (setting(params), f"trial #{number}")))
+    return Cell(title(comparison, name), note, colour=colour(comparison, name))
 
 
 def estimate_cell(estimate: Estimate) -> Cell:
@@ -24,6 +41,10 @@ def change_cell(estimate: Estimate) -> Cell:
 
 def error_cell(measure: Measure, error: Estimate) -> Cell:
     return Cell(measured(measure, error.mean), ends(measure.shown_estimate(error)))
+
+
+def share_cell(share: float | None) -> Cell:
+    return Cell(ABSENT) if share is None else Cell(percent(share), bar=share)
 
 
 def verdict_cell(comparison: Comparison, change: Change, size: str = "") -> Cell:

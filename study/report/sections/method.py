@@ -1,16 +1,13 @@
 """How the figures were obtained, and all that a rerun needs."""
 
-import json
-from collections.abc import Iterator, Mapping
-from pathlib import PureWindowsPath
-from typing import Any
+from collections.abc import Iterator
 
-from study.config.references import file_keys
 from study.data.schemes import SCHEMES
 from study.records import Comparison, Record
 from study.report.blocks import Block, Code, Fold, Paragraph, TableBlock
 from study.report.findings.edges import searched
-from study.report.wording import count
+from study.report.sections import settings
+from study.report.wording import count, listing
 
 _OPENING = ", after first trials from a quasi-random sequence (SciPy's Sobol)"
 SAMPLERS = {
@@ -30,9 +27,7 @@ FOLDS = {
 
 def blocks(record: Record) -> Iterator[Block]:
     yield Fold("Method", list(_method(record.main)))
-    given = record.experiment.model_dump(mode="json", exclude={"question"})
-    settings = _flat(given, file_keys(given))
-    yield Fold("Settings", [TableBlock(["Setting", "Value"], list(settings), words=2)])
+    yield Fold("Settings", [TableBlock(["Setting", "Value"], list(settings.rows(record)), words=2)])
     provenance = record.provenance.model_dump(exclude={"versions"})
     facts = [
         ["run", record.run_id],
@@ -47,23 +42,39 @@ def _method(comparison: Comparison) -> Iterator[Block]:
     search, design = comparison.experiment.search, comparison.design
     if any(map(searched, comparison.arms.values())):
         own = " The validation rows are your own." if design.own_validation else ""
+        safer = ", or nearly so and is further from diverging" * bool(design.steps)
         yield Paragraph(
             f"Each arm has its own search, by {SAMPLERS[search.sampler]}. Every trial "
             f"trains on {count(design.search_rows, 'row')} in the same "
             f"{count(search.replicates, 'replicate')}, so comparisons are paired. The winner "
-            f"has the best validation {comparison.measure.label}, or nearly so and is further "
-            f"from instability.{own}",
+            f"has the best validation {comparison.measure.label}{safer}.{own}",
             lead="Search.",
         )
     yield Paragraph(_confirmation(comparison) + FOLDS[design.folds], lead="Confirmation.")
-    training = comparison.experiment.training
-    decoupled = " AdamW applies L2 as a separate decay instead." * training.algorithm.decoupled
+    if convention := _convention(comparison):
+        yield Paragraph(convention, lead="Convention.")
+    every = ", with none held out" * (design.final_rows > design.train_rows)
     yield Paragraph(
-        "A penalized arm minimizes the mean loss plus λ·Ω(w), where Ω is ½‖w‖² for L2, ‖w‖₁ for "
-        f"L1, and their mix by the L1 ratio for the elastic net.{decoupled} Biases are "
-        f"{'' if training.decay_bias else 'not '}penalized. The logged "
-        f"model is fitted on {count(design.final_rows, 'row')}.",
-        lead="Convention.",
+        f"It is fitted on {count(design.final_rows, 'row')}{every}.", "The logged model."
+    )
+
+
+def _convention(comparison: Comparison) -> str:
+    """What λ means, for the penalties that the study has."""
+    experiment, training = comparison.experiment, comparison.experiment.training
+    arms = [experiment.regularizer(name) for name in comparison.arms]
+    forms = {
+        "½‖w‖² for L2": any(arm.decay for arm in arms),
+        "‖w‖₁ for L1": any(arm.threshold for arm in arms),
+        "their mix by the L1 ratio for the elastic net": any("l1_ratio" in a.neutral for a in arms),
+    }
+    if training.loop or not any(forms.values()):
+        return ""
+    decoupled = " AdamW applies L2 as a separate decay instead." * training.algorithm.decoupled
+    return (
+        "A penalized arm minimizes the mean loss plus λ·Ω(w), where Ω is "
+        f"{listing(form for form, is_used in forms.items() if is_used)}.{decoupled} Biases are "
+        f"{'' if training.decay_bias else 'not '}penalized."
     )
 
 
@@ -75,16 +86,3 @@ def _confirmation(comparison: Comparison) -> str:
         test=count(design.test_rows, "test row"),
         origin="that you supplied" if design.own_test else "that were set aside before the search",
     )
-
-
-def _flat(settings: Mapping[str, Any], paths: list[str], prefix: str = "") -> Iterator[list[str]]:
-    for name, value in settings.items():
-        key = prefix + name
-        if isinstance(value, dict):
-            yield from _flat(value, paths, f"{key}.")
-        elif isinstance(value, str):
-            # A report gets passed on, and the sender's folders are no part of it.
-            # The Windows flavour splits at both kinds of slash.
-            yield [key, PureWindowsPath(value).name if key in paths else value]
-        elif value not in (None, []):
-            yield [key, json.dumps(value, ensure_ascii=False)]

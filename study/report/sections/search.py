@@ -67,12 +67,15 @@ def _overview(comparison: Comparison, arms: dict[str, ArmResult]) -> TableBlock:
                 arm_cell(comparison, name),
                 Cell(first, ", ".join(rest)),
                 Cell(f"{len(states):,}", ", ".join(failed)),
-                measured(comparison.measure, trial(arm, arm.winner).error),
+                Cell(
+                    measured(comparison.measure, trial(arm, arm.winner).error),
+                    f"trial #{arm.winner}",
+                ),
                 *[Cell(most, ", ".join(less))] * weighed,
             ]
         )
     judged = _validation(comparison).label
-    head = ["Arm", "Range", "Trials", capital(judged), *["Importance"] * weighed]
+    head = ["Arm", "Range", "Trials", f"Winner's {judged}", *["Importance"] * weighed]
     caption = [f"Importance is how much each searched value mattered to the {judged}."] * weighed
     if any(arm.extended for arm in arms.values()):
         caption.append("A default range is extended while the winner lies at its edge.")
@@ -117,7 +120,7 @@ def _trials(comparison: Comparison, name: str) -> Chart:
     norms = series(attrgetter("weight_norm"), INK)
     panels = [
         Panel("Losses", x, Scale(log=True, floor=floor), [*losses, winner]),
-        Panel("Gap", x, Scale(log=True), [*gaps, winner]),
+        Panel("Validation gap", x, Scale(log=True), [*gaps, winner]),
         Panel("Weight norm ‖w‖", x, Scale(log=True), [norms, winner]),
     ]
     if other is None:

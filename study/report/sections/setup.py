@@ -4,8 +4,8 @@ from pathlib import PurePath
 
 from study.config.data import SyntheticData
 from study.engine.fitters import fitter_for
-from study.records import Record
-from study.report.wording import capital, count, number, swept
+from study.records import Comparison, Record
+from study.report.wording import capital, count, label, listing, number, swept
 from study.training.models import model_for
 
 
@@ -19,7 +19,19 @@ def sentence(record: Record) -> str:
             f" That is the case {vary.setting} = {swept(main.value)}, one of "
             f"{len(record.comparisons)} in a sweep."
         )
-    return text
+    return f"{text} {_other_names(main)}".strip()
+
+
+def _other_names(comparison: Comparison) -> str:
+    """A linear model's arms have other names in statistics, which a question may use."""
+    if len(comparison.arms) < 2 or not model_for(comparison.experiment).has_coefficients:
+        return ""
+    known = [
+        f"{label(comparison, arm)} is {name}"
+        for arm, name in (("l2", "ridge"), ("l1", "the lasso"))
+        if arm in comparison.arms and arm not in comparison.experiment.regularizers
+    ]
+    return f"For such a model, {listing(known)}." if known else ""
 
 
 def _data(record: Record) -> str:

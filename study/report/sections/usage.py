@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 
-from study.data.schemes import SCHEMES
 from study.engine.fitters import fitter_for
 from study.engine.fitters.lines import sklearn_lines
 from study.records import Comparison, Record, Trial
 from study.records.measure import Measure
 from study.regularizers import CONTROL
 from study.report.blocks import Block, Cell, Code, Fold, Paragraph, TableBlock
-from study.report.findings.edges import trial
+from study.report.findings.edges import trial, winner_norms
 from study.report.sections.cells import arm_cell
 from study.report.wording import label, listing, measured, number, setting, title
 from study.training.models import model_for
@@ -72,10 +71,7 @@ def _reading(comparison: Comparison, name: str) -> str:
             f"{number(1 / (score.params['lr'] * strength))} steps, in a run of "
             f"{comparison.design.steps:,}."
         )
-    norms: tuple[float | None, float | None] = score.weight_norm.mean, score.l1_norm
-    if SCHEMES[comparison.design.scheme].repeats_search:  # there the score mixes each fold's own λ
-        winner = trial(arm, arm.winner)
-        norms = winner.weight_norm, winner.l1_norm
+    norms = winner_norms(comparison, name)
     norm, radius = ("₂", norms[0]) if regularizer.is_l2 else ("₁", norms[1])
     settled = "" if fitter_for(experiment).converges else ", if training has converged"
     return f"As a constraint, this penalty amounts to ‖w‖{norm} ≤ {number(radius)}{settled}."
@@ -138,4 +134,4 @@ def _cautious(comparison: Comparison) -> Iterator[Block]:
 def _trial_cell(measure: Measure, each: Trial) -> Cell:
     spread = "" if each.standard_error is None else f" ± {number(each.standard_error)}"
     score = f"validation {measure.label} {measured(measure, each.error)}{spread}"
-    return Cell(setting(each.setting), score)
+    return Cell(setting(each.setting), f"trial #{each.number}, {score}")

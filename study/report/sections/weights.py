@@ -17,11 +17,13 @@ from study.report.figures.charts import (
     Scale,
     colour,
 )
-from study.report.findings.edges import trial
-from study.report.sections.cells import arm_cell, axis_scale
-from study.report.wording import ABSENT, count, number, percent, title
+from study.report.findings.edges import trial, winner_norms
+from study.report.findings.recovery import recoveries
+from study.report.sections.cells import arm_cell, axis_scale, share_cell
+from study.report.sections.columns import has_effects, main_coefficients
+from study.report.wording import count, number, title
 
-NAMED_PATHS, MOST_SELECTED = 6, 12
+NAMED_PATHS = 6
 
 
 def blocks(record: Record) -> Iterator[Block]:
@@ -29,20 +31,13 @@ def blocks(record: Record) -> Iterator[Block]:
     paths = {name: arm.path for name, arm in main.arms.items() if arm.path and arm.path.points[1:]}
     if paths:
         yield _paths(main, paths, named=record.description is not None)
-    yield from _recovery(main, paths)
-    yield from _selected(main)
-    if any(arm.coefficients for arm in main.arms.values()):
-        yield Paragraph(
-            "The file coefficients.csv has the fitted weights, in the data's own units. Those of "
-            f"the recommended model are in the rows of the arm “{main.recommended}”."
-        )
+    yield from _recovery(main)
 
 
 def _paths(comparison: Comparison, paths: dict[str, WeightPath], named: bool) -> Chart:
     leading = paths.get(comparison.featured) or next(iter(paths.values()))
-    weights = (leading.at_winner or leading.points[0]).weights
-    largest = sorted(zip(weights, leading.features, strict=True), key=lambda w: -abs(w[0]))
-    names = [feature for weight, feature in largest[:NAMED_PATHS] if weight and named]
+    largest = [each.feature for each in main_coefficients(comparison)]
+    names = [feature for feature in largest if feature in leading.features][:NAMED_PATHS]
     shades = dict(zip(names, PALETTE[1:], strict=False))
     panels = []
     for name, path in paths.items():
@@ -76,49 +71,30 @@ def _paths(comparison: Comparison, paths: dict[str, WeightPath], named: bool) ->
         if len(leading.features) < comparison.design.weights
         else "the weights"
     )
-    caption = f"How {which} move with the strength, in one replicate"
+    fit = "fitted on all rows" if has_effects(comparison) else "in one replicate"
+    caption = f"How {which} move with the strength, {fit}"
     caption += ", for standardized features." if named else "."
+    caption += " The named ones matter most to the recommended model." * bool(names)
     return Chart("paths", caption, panels, columns=2 if len(panels) in (2, 4) else 3)
 
 
-def _recovery(comparison: Comparison, paths: dict[str, WeightPath]) -> Iterator[Block]:
+def _recovery(comparison: Comparison) -> Iterator[Block]:
     rows: list[list[str | Cell]] = [
         [
             arm_cell(comparison, name),
             number(point.nonzeros),
-            _share(point.recall),
-            _share(point.precision),
+            share_cell(point.recall),
+            share_cell(point.precision),
         ]
-        for name, path in paths.items()
-        if (point := path.at_winner) and point.recall is not None and path.relevant
+        for name, point in recoveries(comparison).items()
     ]
     if rows:
         yield TableBlock(
             ["Winner", "Non-zero weights", "True weights found", "Kept weights that are true"],
             rows,
-            "How well the truly non-zero weights were found: recall and precision, as means over "
+            "How well the truly non-zero weights were found, the best first. These are means over "
             "the search's replicates. An arm that keeps every weight finds them all, trivially.",
         )
-
-
-def _share(value: float | None) -> Cell:
-    return Cell(ABSENT) if value is None else Cell(percent(value), bar=value)
-
-
-def _selected(comparison: Comparison) -> Iterator[Block]:
-    arms = {name: arm.selected for name, arm in comparison.arms.items() if arm.selected}
-    features = dict.fromkeys(f for shares in arms.values() for f, share in shares.items() if share)
-    ranked = sorted(features, key=lambda f: -sum(shares.get(f, 0) for shares in arms.values()))
-    if not ranked:
-        return
-    rows: list[list[str | Cell]] = [
-        [feature, *(_share(shares.get(feature, 0)) for shares in arms.values())]
-        for feature in ranked[:MOST_SELECTED]
-    ]
-    caption = "The share of folds in which each feature kept a non-zero weight."
-    if rest := len(ranked[MOST_SELECTED:]):
-        caption += f" Not shown: {count(rest, 'more feature')}, kept no more often."
-    yield TableBlock(["Feature", *(title(comparison, name) for name in arms)], rows, caption)
 
 
 def capacity(record: Record) -> Iterator[Block]:
@@ -126,10 +102,11 @@ def capacity(record: Record) -> Iterator[Block]:
     panels = list(_capacity_panels(main))
     if not panels:
         return
+    held_out = f" of the {design.final_rows:,}" * (design.train_rows < design.final_rows)
     yield Paragraph(
-        f"The model has {count(design.parameters, 'parameter')} for "
-        f"{count(design.train_rows, 'training row')}. Regularization leaves that count as it is, "
-        "and limits how much of it the model can use."
+        f"The model has {count(design.parameters, 'parameter')}, and each tested fit learns them "
+        f"from {count(design.train_rows, 'row')}{held_out}. Regularization leaves the number of "
+        "parameters as it is, and limits how many of them the model can use."
     )
     freedom = {
         name: arm.path.at_winner.degrees_of_freedom
@@ -142,16 +119,16 @@ def capacity(record: Record) -> Iterator[Block]:
             arm_cell(main, name),
             f"{round(winner.nonzeros or 0, 1):,.12g} of {design.weights:,}",
             *[number(freedom.get(name))] * bool(freedom),
-            number(winner.weight_norm),
-            number(winner.gap),
+            number(winner_norms(main, name)[0]),
         ]
         for name, winner in winners.items()
     ]
-    head = ["Winner", "Non-zero weights", *["Degrees of freedom"] * bool(freedom), "‖w‖", "Gap"]
-    yield TableBlock(
-        head, rows, "Means over the search's replicates, so the gap is that of validation."
+    head = ["Winner", "Non-zero weights", *["Degrees of freedom"] * bool(freedom), "‖w‖"]
+    yield TableBlock(head, rows, "Means over replicates, so a count need not be whole.")
+    caption = (
+        "The gap against capacity, as the strength varies. Stars are winners. This gap is measured "
+        "on the search's validation rows, so it differs from the test gap in the answer."
     )
-    caption = "The gap against capacity, as the strength varies. Stars are winners."
     if freedom:
         caption += " Degrees of freedom are those of converged ridge at the same λ: Σ d²/(d² + nλ)."
     yield Chart("capacity", caption, panels, columns=3, height=1.7, share_y=True)
@@ -163,7 +140,7 @@ def _capacity_panels(comparison: Comparison) -> Iterator[Panel]:
         if found := _capacity(comparison, name):
             measures.setdefault(found[0], []).extend(found[1])
     for measure, marks in measures.items():
-        yield Panel("", Scale(measure), Scale("gap", log=True), marks)
+        yield Panel("", Scale(measure), Scale("validation gap", log=True), marks)
 
 
 def _capacity(comparison: Comparison, name: str) -> tuple[str, list[Mark]] | None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from study.engine.fitters import fitter_for
-from study.records import Comparison, Estimate, Record, Risk
+from study.records import Comparison, Estimate, Record, Risk, Score
 from study.regularizers import CONTROL
 from study.report.blocks import Block, Cell, Fold, Paragraph, TableBlock
 from study.report.figures.charts import GREY, Chart, Dots, Mark, Panel, Rule, Scale, colour
@@ -23,7 +23,7 @@ from study.report.wording import (
 )
 from study.training.models import model_for
 
-FAR = 20  # a loss this many times the typical one would squeeze the others into a point
+FAR = 20  # a reference with this many times the typical loss would squeeze the rest together
 DIGIT_SPACE = "\u2007"
 PARTS = {
     "leftover_start": Cell("Leftover start", "starting weights that no training row touches"),
@@ -43,9 +43,22 @@ def reference_name(comparison: Comparison, key: str) -> str:
         "zero_init": "zero start, no regularization",
         "zero_init_regularized": f"zero start, {label(comparison, comparison.featured)}",
         "least_squares": fit,
+        "exact_ridge": "exact ridge (L2)",
+        "exact_lasso": "exact lasso (L1)",
         "best_subset": subset,
     }
     return names.get(key, key.replace("_", " "))
+
+
+def _distinct(comparison: Comparison) -> dict[str, Score]:
+    """The references, without those that are an arm under another name."""
+    is_exact = fitter_for(comparison.experiment).converges
+    of_arms = [arm.score.error for arm in comparison.arms.values()] * is_exact
+    return {
+        key: score
+        for key, score in comparison.references.items()
+        if key == "mean_predictor" or score.error not in of_arms
+    }
 
 
 def in_context(record: Record) -> Iterator[Block]:
@@ -60,22 +73,22 @@ def in_context(record: Record) -> Iterator[Block]:
         [
             Cell(capital(reference_name(main, key)), setting(score.params)),
             *[error_cell(main.measure, score.error)] * len(judged),
-            *map(estimate_cell, (score.train_loss, score.test_loss)),
+            estimate_cell(score.test_loss),
             number(score.median_test_loss),
-            estimate_cell(score.gap),
+            *map(estimate_cell, (score.train_loss, score.gap)),
         ]
-        for key, score in main.references.items()
+        for key, score in _distinct(main).items()
     ]
-    head = ["Reference", *judged, "Training loss", "Test loss", "Median", "Gap"]
+    head = ["Reference", *judged, "Test loss", "Median", "Training loss", "Gap"]
     caption = "The references are scored on the same test data as the arms."
     design = main.design
     if (
-        "least_squares" in main.references
+        "least_squares" in _distinct(main)
         and not design.classes
         and design.parameters > design.train_rows
     ):
         caption += " With more parameters than rows, least squares takes the smallest ‖w‖."
-    if "best_subset" in main.references and not design.exact_subset:
+    if "best_subset" in _distinct(main) and not design.exact_subset:
         caption += " The best subset is a heuristic's: there are too many to try them all."
     yield Fold("The references in numbers", [TableBlock(head, rows, caption)])
 
@@ -89,9 +102,9 @@ def _against_exact(comparison: Comparison) -> Iterator[str]:
         if name != CONTROL and form and (exact := comparison.references.get(form.reference)):
             other = f"for {reference_name(comparison, form.reference)}"
             errors = contrast(comparison.measure, arm.score.error.mean, exact.error.mean, other)
-            pairs.append(f"with {label(comparison, name)} is {errors}")
-    if pairs:
-        yield f"The test {comparison.measure.label} {'; '.join(pairs)}."
+            judged = f"the test {comparison.measure.label}"
+            pairs.append(f"With {label(comparison, name)}, {judged} is {errors}.")
+    yield from pairs
     if pairs and not model_for(comparison.experiment).has_coefficients:
         yield "The exact references are linear models of the same features."
 
@@ -106,18 +119,13 @@ def _chart(comparison: Comparison) -> Chart:
         ),
         *(
             (capital(reference_name(comparison, key)), "", score.error)
-            for key, score in comparison.references.items()
-            # An arm that is solved exactly is its own reference.
-            if key == "mean_predictor"
-            or not fitter_for(comparison.experiment).converges
-            or score.error not in losses
+            for key, score in _distinct(comparison).items()
         ),
     ]
     rows.sort(key=lambda row: row[2].mean)
     middle = rows[(len(rows) - 1) // 2][2].mean
-    near = [
-        loss for _, _, loss in rows if middle <= 0 or measure.is_share or loss.mean <= FAR * middle
-    ]
+    farthest = max(FAR * middle, *(loss.mean for loss in losses))  # every arm is on the scale
+    near = [e for _, _, e in rows if middle <= 0 or measure.is_share or e.mean <= farthest]
     end = max(loss.high or loss.mean for loss in near)
     end += 0.1 * (end - near[0].mean)
     marks: list[Mark] = [
@@ -135,7 +143,7 @@ def _chart(comparison: Comparison) -> Chart:
     intervals = "" if comparison.overall.low is None else " and its 95% interval"
     caption = f"Test {measure.label}{intervals}, best first. References are grey and hollow."
     if len(near) < len(rows):
-        caption += " An arrow marks a value off the scale."
+        caption += " An arrow marks a reference off the scale."
     if (naive := comparison.references.get("mean_predictor")) and naive.error in near:
         marks.append(Rule("x", shown(naive.error.mean)))
         caption += f" The dotted line marks {baseline(comparison)}."
@@ -197,7 +205,8 @@ def _split(comparison: Comparison, risks: dict[str, Risk]) -> TableBlock:
         ["Part of the risk", *(title(comparison, name) for name in risks)],
         rows,
         "The risk is the test loss that endless test rows would give. The true weights are known "
-        "here, so it splits exactly. Bars show each part's share of its column.",
+        "here, so it splits exactly. It differs a little from the test loss measured above. "
+        "Bars show each part's share of its column.",
     )
 
 

@@ -1,0 +1,48 @@
+"""Keeps letters that the figures' font lacks from showing as boxes.
+
+The font is the one that matplotlib brings, so that a figure is the same on every machine. In the
+picture a number stands for such a name, and the caption, which the browser draws, spells it out.
+"""
+
+import re
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import matplotlib
+from matplotlib.ft2font import FT2Font
+
+from study.report.figures.charts import Chart, Panel, Scale
+
+
+@cache
+def _drawable() -> frozenset[str]:
+    folder = Path(matplotlib.get_data_path()) / "fonts" / "ttf"
+    plain, bold = (FT2Font(str(folder / f"DejaVuSans{w}.ttf")).get_charmap() for w in ("", "-Bold"))
+    return frozenset(map(chr, plain.keys() & bold.keys()))
+
+
+def legible(chart: Chart) -> Chart:
+    if not (lacking := set("".join(chart.texts)) - _drawable()):
+        return chart
+    letter = f"[{re.escape(''.join(sorted(lacking)))}]"
+    # From the first word with such a letter to the last.
+    name, numbers = re.compile(rf"\S*{letter}(.*{letter})?\S*", re.DOTALL), dict[str, str]()
+
+    def text(original: str) -> str:
+        return name.sub(lambda m: numbers.setdefault(m[0], f"[{len(numbers) + 1}]"), original)
+
+    def scale(own: Scale) -> Scale:
+        return replace(own, label=text(own.label), names=tuple(map(text, own.names)))
+
+    panels = [
+        Panel(
+            text(p.title),
+            scale(p.x),
+            scale(p.y),
+            [replace(m, label=text(m.label)) for m in p.marks],
+        )
+        for p in chart.panels
+    ]
+    key = ", ".join(f"{number} is {original}" for original, number in numbers.items())
+    return replace(chart, panels=panels, caption=f"{chart.caption} In the figure, {key}.")
