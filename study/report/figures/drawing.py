@@ -92,9 +92,15 @@ def draw(chart: Chart, width: float = WIDE) -> bytes:
     with matplotlib.style.context(["default", STYLE]):
         canvas = FigureCanvasAgg(_figure(chart, width))
         canvas.draw()
-    # A palette makes the file a third of the size, and is quicker to compress.
-    image, picture = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"), io.BytesIO()
-    image.quantize(method=Image.Quantize.FASTOCTREE).save(picture, "png")
+    return _png(np.asarray(canvas.buffer_rgba()))
+
+
+def _png(pixels: np.ndarray) -> bytes:
+    """A palette makes the file a third of the size, and is quicker to compress."""
+    image = Image.fromarray(pixels).convert("RGB").quantize(method=Image.Quantize.FASTOCTREE)
+    # The palette averages close colours, which would leave the background a little grey.
+    image.putpalette([255 if value > 250 else value for value in image.getpalette() or ()])
+    image.save(picture := io.BytesIO(), "png")
     return picture.getvalue()
 
 

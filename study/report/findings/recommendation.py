@@ -77,10 +77,10 @@ def against_mean(comparison: Comparison) -> str | None:
     # The expectation has just given both figures.
     if measure.metric or "rmse" in reference.quality:
         return f"{subject} {verb} {baseline(comparison)}."
-    return (
-        f"{subject} {verb} {baseline(comparison)}: its test {measure.label} is "
-        f"{contrast(measure, *errors, 'for that guess')}{doubt}."
-    )
+    size = contrast(measure, *errors, "for that guess")
+    if measure.has_zero:  # the figure would stand beside the arm's own, which can differ a little
+        size = size.partition(" (")[0]
+    return f"{subject} {verb} {baseline(comparison)}: its test {measure.label} is {size}{doubt}."
 
 
 def reason(comparison: Comparison) -> str | None:

@@ -116,7 +116,8 @@ def _trials(comparison: Comparison, name: str) -> Chart:
         gaps.append(Line(xs, [point.val_loss - point.train_loss for point in path], INK))
         caption += f" Dots are trials; lines vary {symbol(key)} and keep the winner's other values."
     # A training loss that falls to nothing would flatten the dip in the validation loss.
-    floor = (trial(arm, arm.winner).val_loss or 0) / 30
+    best = trial(arm, arm.winner)
+    floor = min((best.val_loss or 0) / 30, max(best.train_loss or 0, (best.val_loss or 0) / 1e4))
     norms = series(attrgetter("weight_norm"), INK)
     panels = [
         Panel("Losses", x, Scale(log=True, floor=floor), [*losses, winner]),
