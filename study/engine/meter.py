@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from study.engine.fitters.base import Fitter
-from study.training.pulse import Pulse
+from study.training.pulse import Pulse, Reading
 
 T = TypeVar("T")
 
@@ -29,9 +29,10 @@ class Kind(NamedTuple):
 
 WRITING = "writing"  # its unit is a second on a typical machine
 TRIALS, REPORT = Kind(WRITING, "trials"), Kind(WRITING, "report")
-TRIAL_SECONDS, REPORT_SECONDS = 0.05, 5.0
-# Seconds for a unit, until it has been measured. The pace of training cannot be guessed.
-_GUESSES = {WRITING: 1.0, "solving": 0.001}
+TRIAL_SECONDS, FIGURE_SECONDS, MODEL_SECONDS = 0.035, 0.1, 0.5
+REPORT_SECONDS = MODEL_SECONDS + 20 * FIGURE_SECONDS  # until its figures are known
+_SOLVING_SECONDS = 0.001  # for a unit, until it is measured. Training's pace cannot be guessed.
+_MOST_CROWDING = 4
 _DECOMPOSITION = 8  # costs as much as solving this many settings with it
 
 
@@ -69,6 +70,7 @@ class Meter:
         self._open: set[Task] = set()
         self._lock = threading.Lock()
         self._first_start = float("inf")
+        self._waited = self._computed = 0.1  # seconds by the clock and of CPU time, in tasks
 
     def task(self, kind: Kind, work: float, epochs: int = 1) -> Task:
         """Announces work. Its function must run as `Task.timed`, and `finish` must follow."""
@@ -79,10 +81,11 @@ class Meter:
         return task
 
     def finish(self, task: Task) -> None:
-        start, seconds = task.submitted, time.time() - task.submitted
-        if task.pulse and (reading := task.pulse.read()):
-            start, seconds = reading.start, reading.seconds
+        elsewhere = Reading(task.submitted, time.time() - task.submitted, 1)
+        start, seconds, _, computing = (task.pulse and task.pulse.read()) or elsewhere
         with self._lock:
+            self._waited += seconds * bool(computing)
+            self._computed += computing
             self._open.discard(task)
             self._accounts[task.kind].done += task.work
             self._accounts[task.kind].seconds += seconds
@@ -104,6 +107,11 @@ class Meter:
         with self._lock:
             self._accounts[kind].planned -= work
 
+    def expect(self, kind: Kind, work: float) -> None:
+        """Corrects the plan: this much work of the kind is still to be submitted."""
+        with self._lock:
+            self._accounts[kind].planned = self._accounts[kind].submitted + work
+
     def end_fitting(self) -> None:
         """Fits that were planned, but have not been asked for by now, never will be."""
         with self._lock:
@@ -115,6 +123,7 @@ class Meter:
         with self._lock:
             accounts = {kind: _Account(**vars(own)) for kind, own in self._accounts.items()}
             tasks, first = list(self._open), self._first_start
+            crowding = min(max(self._waited / self._computed, 1), _MOST_CROWDING)
         now, silent = time.time(), []
         for task in tasks:
             if task.pulse and (reading := task.pulse.read()):
@@ -125,7 +134,7 @@ class Meter:
                 else:
                     silent.append((task, now - reading.start))
         due = {k: max(own.planned, own.submitted) - own.done for k, own in accounts.items()}
-        paces = {kind: _pace(kind, accounts) for kind in due if due[kind] > 0}
+        paces = {kind: _pace(kind, accounts, crowding) for kind in due if due[kind] > 0}
         fitted = [own.done for kind, own in accounts.items() if kind.activity != WRITING]
         is_starting = not any(fitted) and any(kind.activity != WRITING for kind in paces)
         if is_starting or None in paces.values():
@@ -141,10 +150,13 @@ class Meter:
         return max(left, 0) / max(speed, 0.25)
 
 
-def _pace(kind: Kind, accounts: Mapping[Kind, _Account]) -> float | None:
-    """Seconds for a unit: those of this kind, or else those of its activity."""
-    alike = [own for other, own in accounts.items() if other.activity == kind.activity]
-    for measured in ([accounts[kind]], alike):
-        if done := sum(own.done for own in measured):
-            return sum(own.seconds for own in measured) / done
-    return _GUESSES.get(kind.activity)
+def _pace(kind: Kind, accounts: Mapping[Kind, _Account], crowding: float) -> float | None:
+    """Seconds for a unit. `crowding` is how much other programs slow this one down."""
+    own = accounts[kind]
+    if kind.activity == WRITING:  # the first task is slow, so the guess counts as one unit
+        return (own.seconds + crowding) / (own.done + 1)
+    alike = [each for other, each in accounts.items() if other.activity == kind.activity]
+    for measured in ([own], alike):
+        if done := sum(each.done for each in measured):
+            return sum(each.seconds for each in measured) / done
+    return _SOLVING_SECONDS * crowding if kind.activity == "solving" else None

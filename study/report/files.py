@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from study.records import Record
-from study.report.figures.drawing import draw, draw_narrow
+from study.report.figures.charts import for_phone
+from study.report.figures.drawing import draw
 from study.report.page import compose
 from study.report.rendering import to_html, to_markdown
 from study.report.spreadsheets import spreadsheets
@@ -25,8 +26,8 @@ def write_report(
     """The same record gives the same bytes. `spread` is a `map`, perhaps over other processes."""
     page = compose(record)
     charts, names = page.charts, [chart.file for chart in page.charts]
-    drawn = spread(draw, charts), spread(draw_narrow, charts)
-    pictures, narrow = (dict(zip(names, each, strict=True)) for each in drawn)
+    drawn = list(spread(draw, [*charts, *map(for_phone, charts)]))
+    pictures, narrow = (dict(zip(names, drawn[at:], strict=False)) for at in (0, len(charts)))
     numbers = json.dumps(summary(record), indent=2, ensure_ascii=True, allow_nan=False)
     texts = {
         "report.html": to_html(page, pictures, narrow),

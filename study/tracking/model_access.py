@@ -4,7 +4,6 @@ import json
 import pickle
 import shutil
 import tempfile
-from concurrent.futures import Executor, Future
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -24,14 +23,8 @@ from study.tracking.store import Store
 from study.tracking.trials import Parent
 
 
-def start_logging(
-    writers: Executor, parent: Parent, model_id: str, servable: model.Servable
-) -> Future[str]:
-    """The future holds the reason why the model could not be logged, or else an empty string."""
-    return writers.submit(_try_logging, parent, model_id, servable)
-
-
-def _try_logging(parent: Parent, model_id: str, servable: model.Servable) -> str:
+def try_logging(parent: Parent, model_id: str, servable: model.Servable) -> str:
+    """Returns the reason why the model could not be logged, or else an empty string."""
     try:
         model.write_model(parent, model_id, servable)
     except Exception as error:

@@ -20,6 +20,7 @@ class Reading(NamedTuple):
     start: float  # by `time.time`
     seconds: float  # from the start to this reading
     share: float  # of the task that was done by then
+    computing: float = 0  # the seconds of CPU time in a finished task
 
 
 @dataclass
@@ -32,15 +33,16 @@ class Pulse:
 
     def run(self, function: Callable[..., T], /, *arguments: Any) -> T:
         self._write(Reading(time.time(), 0, 0))
-        token = _current.set(self)
+        token, before = _current.set(self), time.process_time()
         try:
             return function(*arguments)
         finally:
             _current.reset(token)
-            self._write(Reading(self._last.start, time.time() - self._last.start, 1))
+            start = self._last.start
+            self._write(Reading(start, time.time() - start, 1, time.process_time() - before))
 
     def beat(self, epoch: float) -> None:
-        start, before, share = self._last
+        start, before, share, _ = self._last
         if (seconds := time.time() - start) > before + _PAUSE:
             self._write(Reading(start, seconds, max(share, min(epoch / self.epochs, 1))))
 

@@ -1,7 +1,8 @@
 """Figures as plain data, which sections compose and `drawing` turns into pictures."""
 
+import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from study.records import Comparison
@@ -102,6 +103,7 @@ class Chart:
     columns: int = 2
     height: float = 1.9  # of one panel, in inches
     share_y: bool = False
+    width: float = 7.6  # of the whole, in inches
 
     @property
     def file(self) -> str:
@@ -119,3 +121,14 @@ class Chart:
             )
             for text in part
         ]
+
+
+def for_phone(chart: Chart) -> Chart:
+    """One panel below the other, in a picture so narrow that its text stays legible."""
+    panels, lines = [], 1
+    for panel in chart.panels:
+        names = [textwrap.fill(name, 22) for name in panel.y.names]
+        lines = max([lines, *(name.count("\n") + 1 for name in names)])
+        panels.append(replace(panel, y=replace(panel.y, names=names)))
+    height = chart.height * max(1, 0.7 * lines)
+    return replace(chart, panels=panels, columns=1, height=height, width=3.6)

@@ -2,9 +2,7 @@
 
 import io
 import math
-import textwrap
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, Literal
 
 import matplotlib.style
@@ -32,10 +30,8 @@ from study.report.figures.charts import (
 from study.report.wording import number
 
 # In inches.
-WIDE, NARROW = 7.6, 3.6
 LEFT, RIGHT, ABOVE, BELOW = 0.74, 0.14, 0.3, 0.5
 LEGEND_ROW, COLOUR_BAR, LETTER = 0.21, 0.62, 0.06
-NARROW_NAME = 22  # letters in a line
 
 STYLE: dict[str, Any] = {
     "font.size": 9,
@@ -76,21 +72,10 @@ DOTS: dict[str, dict[str, Any]] = {
 }
 
 
-def draw_narrow(chart: Chart) -> bytes:
-    """For a phone: one panel below the other, with text of the usual size."""
-    panels, lines = [], 1
-    for panel in chart.panels:
-        names = [textwrap.fill(name, NARROW_NAME) for name in panel.y.names]
-        lines = max(lines, *(name.count("\n") + 1 for name in names), 1)
-        panels.append(replace(panel, y=replace(panel.y, names=names)))
-    height = chart.height * max(1, 0.7 * lines)
-    return draw(replace(chart, panels=panels, columns=1, height=height), NARROW)
-
-
-def draw(chart: Chart, width: float = WIDE) -> bytes:
+def draw(chart: Chart) -> bytes:
     # Starting from the default style keeps the user's matplotlibrc out of the result.
     with matplotlib.style.context(["default", STYLE]):
-        canvas = FigureCanvasAgg(_figure(chart, width))
+        canvas = FigureCanvasAgg(_figure(chart))
         canvas.draw()
     return _png(np.asarray(canvas.buffer_rgba()))
 
@@ -104,7 +89,8 @@ def _png(pixels: np.ndarray) -> bytes:
     return picture.getvalue()
 
 
-def _figure(chart: Chart, whole: float) -> Figure:
+def _figure(chart: Chart) -> Figure:
+    whole = chart.width
     columns = min(chart.columns, len(chart.panels))
     every_mark = [mark for panel in chart.panels for mark in panel.marks]
     rules_last = sorted(every_mark, key=lambda mark: isinstance(mark, Rule))
