@@ -27,6 +27,7 @@ SETTINGS = flags(
     | {"confirm.replicates": 10, "training.epochs": EPOCHS}
 )
 CHECKSUMS = ".regstudy.sha256"
+STATUSES = {"complete": "FINISHED", "diverged": "FAILED", "pruned": "KILLED"}
 FAULTS = ("ctrl-c", "sigterm", "kill", "kill worker")
 
 
@@ -80,8 +81,21 @@ def files(folder):
     }
 
 
+def assert_winners(store, parent):
+    """The trials that the report names are tagged and named as winners, and no others."""
+    with tempfile.TemporaryDirectory() as folder:
+        summary = Path(store.download_artifacts(parent, "report/summary.json", folder)).read_text()
+    expected = sorted((arm, own["trial"]) for arm, own in json.loads(summary)["arms"].items())
+    children = [run.data.tags for run in all_runs(store)]
+    children = [tags for tags in children if tags.get("mlflow.parentRunId") == parent]
+    tagged = [tags for tags in children if "winner" in tags]
+    assert sorted((tags["arm"], int(tags["trial"])) for tags in tagged) == expected
+    assert tagged == [tags for tags in children if "winner" in tags["mlflow.runName"]]
+    assert all(t["winner"] == "true" and t["mlflow.runName"].count("winner") == 1 for t in tagged)
+
+
 def assert_whole(store, parent, trials=2 * TRIALS):
-    """One finished run for each trial, each point once, one model, and nothing left running."""
+    """One whole run for each trial, each point once, one model, and nothing left running."""
     runs = all_runs(store)
     assert "RUNNING" not in {run.info.status for run in runs}
     assert store.get_run(parent).info.status == "FINISHED"
@@ -92,13 +106,16 @@ def assert_whole(store, parent, trials=2 * TRIALS):
         == trials
     )
     for child in children:
-        steps = sorted(
-            point.step for point in store.get_metric_history(child.info.run_id, "val_loss")
-        )
-        assert child.info.status == "FINISHED"
+        state = child.data.tags["state"]
+        key = "before_divergence/val_loss" if state == "diverged" else "val_loss"
+        steps = sorted(point.step for point in store.get_metric_history(child.info.run_id, key))
+        assert child.info.status == STATUSES[state]
         assert steps == list(range(1, len(steps) + 1))
-        assert len(steps) == EPOCHS or child.data.tags["state"] == "diverged"
+        assert len(steps) == (
+            EPOCHS if state == "complete" else child.data.metrics["last_sound_epoch"]
+        )
         assert [file.path for file in store.list_artifacts(child.info.run_id)] == ["loss.png"]
+    assert_winners(store, parent)
     assert len(store.get_metric_history(parent, "l2.test_loss")) == 1
     assert len(store.get_run(parent).outputs.model_outputs) == 1
 

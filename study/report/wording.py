@@ -29,6 +29,8 @@ VERDICTS = {
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 # An underscore inside a word is never emphasis, and reads better unescaped.
 _MARKUP = re.compile(r"[\\`*\[\]|$~#]|(?<![^\W_])_|_(?![^\W_])")
+# Some renderers make links of addresses and of @names, and pictures of words such as :smile:.
+_AUTOMATIC = re.compile(r"@|:(?=\S)|(?<=www)\.", re.IGNORECASE)
 _LIST_MARKER = re.compile(r"^(\d*)((?<=\d)[.)](?= |$)|(?<!\d)[-+=])")
 
 
@@ -149,4 +151,5 @@ def listing(items: Iterable[str], limit: int = 12) -> str:
 def as_markdown(text: str) -> str:
     """The text on one line, with nothing left that Markdown would take for markup."""
     escaped = _MARKUP.sub(r"\\\g<0>", " ".join(text.split())).translate(_ENTITIES)
+    escaped = _AUTOMATIC.sub(lambda found: f"&#{ord(found[0])};", escaped)
     return _LIST_MARKER.sub(r"\1\\\2", escaped)

@@ -3,14 +3,15 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from study.config.options import MAX_TAG_VALUE
-from study.records import Record
+from study.records import Comparison, Record
 from study.regularizers import CONTROL
 from study.regularizers.base import Setting
 from study.report.findings.cautions import cautions
+from study.report.findings.effects import effect
 from study.report.findings.recommendation import expectation
 from study.report.findings.verdict import sentences
 from study.report.sections.usage import loading_lines
-from study.report.wording import as_markdown, count, label, listing, setting
+from study.report.wording import as_markdown, capital, count, label, listing, setting
 from study.search.winners import ranked
 from study.tracking.links import Links
 from study.tracking.parent import REPORT
@@ -23,22 +24,30 @@ def of_study(record: Record, links: Links, winners: Mapping[str, str]) -> str:
     """The answer, and links to all that belongs to it. `winners` has run ids by arm."""
     first, *further = map(as_markdown, sentences(record))
     warnings = [f"**Caution:** {as_markdown(str(each))}" for each in cautions(record)]
-    opening = [f"**{first}**", *further[:2], *_navigation(record, links, winners)]
-    return _fitted([*opening, *warnings, *further[2:]])
+    pages, trials = _navigation(record, links, winners)
+    # MLflow shows about four lines, and the rest after a click.
+    return _fitted(
+        [f"**{first}** {_in_brief(record.main)}".strip(), pages, trials, *further, *warnings]
+    )
+
+
+def _in_brief(main: Comparison) -> str:
+    change = main.arms[main.featured].against_control
+    return as_markdown(capital(f"{label(main, main.featured)} {effect(change)}.")) if change else ""
 
 
 def _navigation(record: Record, links: Links, winners: Mapping[str, str]) -> Iterator[str]:
     main, measure, run_id = record.main, record.main.measure, record.run_id
     judged = measure.metric.name if measure.metric else "loss"
     pages = {
-        "The report": links.file(run_id, f"{REPORT}/report.html"),
-        "This study's trials": links.trials(run_id, f"val_{judged}", not measure.is_share),
+        "Report": links.file(run_id, f"{REPORT}/report.html"),
+        "Trials": links.trials(run_id, f"val_{judged}", not measure.is_share),
     }
     if len(pair := [winners[arm] for arm in {CONTROL: 0, main.featured: 1} if arm in winners]) > 1:
         is_log = measure.has_zero and not measure.is_share
-        pages["Control and winner on one chart"] = links.chart(pair, [f"val_{judged}"], is_log)
+        pages["Control and winner"] = links.chart(pair, [f"val_{judged}"], is_log)
     if record.model_uri:
-        pages["The model"] = links.model(record.model_uri.removeprefix("models:/"))
+        pages["Model"] = links.model(record.model_uri.removeprefix("models:/"))
     pages["All studies"] = links.studies()
     yield " · ".join(f"[{text}]({page})" for text, page in pages.items())
     named = (
@@ -51,7 +60,7 @@ def _navigation(record: Record, links: Links, winners: Mapping[str, str]) -> Ite
         f". In {as_markdown(listing(safer))}, a faster learning rate scored slightly better. "
         "The winner is a near-tie that is further from diverging."
     )
-    yield f"Each arm's winning trial: {' · '.join(named)}{why * bool(safer)}"
+    yield f"Winning trials: {' · '.join(named)}{why * bool(safer)}"
 
 
 def of_model(record: Record, links: Links, params: Setting, inputs: str) -> str:

@@ -6,19 +6,22 @@ from contextlib import closing
 
 import pytest
 
+import study
 from tests.faults import started
 from tests.servers import free_port, wait_for
 from tests.studies import TINY, all_runs, cli, client, flags
 
 
-def test_a_run_shows_its_table_verdict_report_and_ui_and_nothing_else(tmp_path):
+def test_a_run_shows_its_table_verdict_report_and_ui_and_nothing_else(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     done = cli("run", *flags(TINY), "--out", "my out", "--tag", "a=b=c", cwd=tmp_path)
     assert done.returncode == 0
     assert [line for line in done.stderr.splitlines() if not line.startswith("Studying")] == []
     lines = [line.strip() for line in done.stdout.splitlines() if line.strip()]
     assert [line.split()[0] for line in lines[2:4]] == ["none", "l2"]
     assert lines[-2:] == [f"Report: {tmp_path}/my out/report.html", "Browse: study ui"]
-    assert len(lines) == 8
+    assert lines[4].startswith("Use ") and max(map(len, lines[4:-3])) < 100
+    assert " ".join(lines[4:-3]) == study.load(out=tmp_path / "again").verdict
     assert client(tmp_path).get_run(lines[-3].split()[1]).data.tags["a"] == "b=c"
 
 

@@ -14,7 +14,7 @@ from torch import nn
 import study
 from study.tracking.lease import TAG, Owner
 from tests import faults
-from tests.faults import SETTINGS, assert_whole, files, rounds_stored, started
+from tests.faults import SETTINGS, assert_whole, assert_winners, files, rounds_stored, started
 from tests.servers import wait_for
 from tests.studies import TINY, all_runs, cli, client, command
 
@@ -98,9 +98,25 @@ def test_an_extended_study_equals_a_fresh_one_of_that_total(here, settings):
     assert longer.run_id == short.run_id
     assert len(longer.arms["l2"].trials) == 16
     assert files(longer.folder) == files(fresh.folder)
+    assert short.arms["l2"].winner != longer.arms["l2"].winner
+    assert_winners(client(here), short.run_id)
     assert study.load(short.run_id).record == longer.record
     with pytest.raises(study.BadInput, match="already has 16"):
         study.resume(short.run_id, trials=8, **QUIET)
+
+
+def test_a_pruned_trial_that_was_killed_half_written_is_completed_and_a_whole_one_left(here):
+    result, store = study.run(set=TINY | {"search.prune": True}, trials=12, **QUIET), client(here)
+    torn, *whole = [run for run in all_runs(store) if run.data.tags.get("state") == "pruned"]
+    assert {run.info.status for run in (torn, *whole)} == {"KILLED"}
+    store.delete_run(torn.info.run_id)
+    begun = store.create_run(torn.info.experiment_id, tags=torn.data.tags).info.run_id
+    for run_id in (begun, result.run_id):
+        store.set_terminated(run_id, "KILLED")
+    study.resume(**QUIET)
+    assert store.get_run(begun).data.metrics == torn.data.metrics
+    assert [store.get_run(run.info.run_id).info for run in whole] == [run.info for run in whole]
+    assert len(all_runs(store)) == 1 + len(result.trials)
 
 
 def test_a_resume_changes_neither_settings_nor_a_copied_stores_original(here, monkeypatch):

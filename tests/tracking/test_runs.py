@@ -9,7 +9,8 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 from PIL import Image
 
 import study
-from tests.faults import report_files, started
+from study.tracking.metrics import arm_metrics, model_scores
+from tests.faults import STATUSES, assert_winners, report_files, started
 from tests.servers import answers, free_port, wait_for
 from tests.studies import TINY, all_runs, client, flags
 
@@ -33,6 +34,9 @@ def test_what_a_study_logs(here):
     assert {"seed", "versions.torch", "data_digest", "code_digest"} <= parent.data.tags.keys()
     assert result.verdict.split()[0] in parent.data.tags["mlflow.note.content"]
     assert parent.data.metrics["l2.test_loss"] == result.summary["arms"]["l2"]["test_loss"]["mean"]
+    assert len(parent.data.metrics) <= 30
+    assert [each.dataset.name for each in parent.inputs.dataset_inputs] == ["synthetic 20 x 200"]
+    assert_winners(store, result.run_id)
     stored = {file.path for file in store.list_artifacts(result.run_id, "report")}
     assert stored == {f"report/{name}" for name in report_files(result.folder)}
 
@@ -44,6 +48,11 @@ def test_what_a_study_logs(here):
         tags, metrics = child.data.tags, child.data.metrics
         row = rows.loc[tags["arm"], int(tags["trial"])]
         assert (tags["mlflow.parentRunId"], tags["state"]) == (result.run_id, row.state)
+        assert child.info.status == STATUSES[row.state]
+        if row.state == "diverged":
+            assert not metrics.keys() & {"val_loss", "log10_val_loss", "train_loss", "gap"}
+        else:
+            assert metrics["log10_val_loss"] == pytest.approx(np.log10(row.val_loss))
         for key in ("lambda", "lr"):
             assert float(child.data.params[key]) == metrics[key] == row[key]
         assert metrics["log10_lr"] == pytest.approx(np.log10(row.lr))
@@ -89,7 +98,7 @@ def test_the_textbook_is_four_named_runs_under_one_parent(here):
     assert names == {
         f"form={form} {arm} lr=0.003"
         for form in ("penalty", "optimizer")
-        for arm in ("none #0", "l2 #0 λ=3")
+        for arm in ("none #0 (winner)", "l2 #0 (winner) λ=3")
     }
     assert "15.1" in result.report.read_text()
 
@@ -97,9 +106,7 @@ def test_the_textbook_is_four_named_runs_under_one_parent(here):
 def test_a_study_in_which_all_diverge_fails_and_leaves_nothing_running(here):
     with pytest.raises(study.BadInput, match="diverged"):
         study.run(set=TINY | {"search.ranges.lr": "1,10"}, trials=4, **QUIET)
-    assert (
-        sorted(run.info.status for run in all_runs(client(here))) == ["FAILED"] + ["FINISHED"] * 8
-    )
+    assert [run.info.status for run in all_runs(client(here))] == ["FAILED"] * 9
 
 
 def test_four_studies_at_once_on_one_new_store_with_the_ui_open(tmp_path):
@@ -120,4 +127,29 @@ def test_four_studies_at_once_on_one_new_store_with_the_ui_open(tmp_path):
         assert [process.returncode for process in studies] == [0] * 4, [
             p.stdout.read() for p in studies
         ]
-    assert [run.info.status for run in all_runs(client(tmp_path))] == ["FINISHED"] * 4 * 17
+    runs = all_runs(client(tmp_path))
+    assert len(runs) == 4 * 17
+    assert all(run.info.status == STATUSES[run.data.tags.get("state", "complete")] for run in runs)
+
+
+def test_an_exact_trial_is_drawn_at_its_place_on_the_path(here):
+    small = {"search.trials": 4, "search.round_size": 4, "confirm.replicates": 2}
+    result, store = study.run("diabetes", arms=["l2"], set=small, **QUIET), client(here)
+    assert store.get_run(result.run_id).info.run_name == "diabetes"
+    places = {}
+    for run in all_runs(store):
+        if run.data.tags.get("arm") == "l2":
+            plot = Image.open(store.download_artifacts(run.info.run_id, "loss.png", str(here)))
+            is_blue = (np.asarray(plot) == (0x2A, 0x6F, 0xB0)).all(-1)
+            places[run.data.metrics["lambda"]] = is_blue.sum(0).argmax()  # the large dot
+    assert np.diff([places[strength] for strength in sorted(places)]).min() > 0
+    model = store.get_logged_model(result.record.model_uri.removeprefix("models:/"))
+    assert model.name == f"diabetes - {result.summary['recommended']}"
+    assert "Numbers (double): age, " in model.tags["mlflow.note.content"]
+
+
+def test_a_study_with_many_arms_keeps_few_metrics(miniature):
+    main = miniature("sparse").main
+    figures = arm_metrics(main) | model_scores(main)
+    assert len(figures) <= 30
+    assert {f"{arm}.test_loss" for arm in main.arms} <= figures.keys()

@@ -13,6 +13,7 @@ from mlflow import MlflowClient
 
 import study
 from study.tracking.client import client_for
+from tests.browser import new_page, tour
 from tests.faults import SETTINGS, assert_whole, files, rounds_stored, started
 from tests.servers import free_port, kill_tree, postgres, tracking_server, wait_for
 from tests.stores import older_schema, run_load_line
@@ -62,6 +63,9 @@ def test_a_study_rides_out_an_outage_and_resumes_after_a_lost_server(
             assert_whole(store, parent)
         link = cli("ui", cwd=caller, **uri).stdout
         assert link.startswith(f"http://127.0.0.1:{port}/#/experiments/") and parent in link
+        with new_page() as page:
+            summary = json.loads((caller / "out/summary.json").read_text())
+            tour(page, link.strip(), "weight_decay", summary)
         rebuilt = cli("report", "--out", "again", cwd=caller, **uri)
         assert files(caller / "again") == uninterrupted[0]
         run_load_line(caller / "again", tmp_path / "elsewhere")

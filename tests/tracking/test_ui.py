@@ -1,65 +1,49 @@
 """The real MLflow UI, in headless Chromium."""
 
 import re
-import shutil
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+import numpy as np
+import pandas as pd
+from playwright.sync_api import expect
 
 import study
 from study.processes import has_ended
+from tests.browser import new_page, tour
 from tests.faults import started, strike
 from tests.servers import free_port, listens, wait_for
 from tests.studies import TINY
 
-CHROMIUM = shutil.which("chromium")
+QUIET = {"workers": 1, "quiet": True}
+TARGET = "*y* [a](b) <i>www.example.com</i> http://example.com @me :smile: 50% $x$ 'q' | `z` #1"
 
 
-@pytest.fixture
-def page():
-    if CHROMIUM is None:
-        pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM)
-        page = browser.new_page(viewport={"width": 1800, "height": 1200})
-        page.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
-        page.set_default_timeout(60_000)
-        expect.set_options(timeout=60_000)
-        yield page
-
-
-def test_a_study_can_be_browsed(page, here):
+def test_a_study_can_be_browsed(here):
+    rows = np.random.default_rng(0).normal(size=(40, 3))
+    pd.DataFrame(rows, columns=["_a_", "b", TARGET]).to_csv("rows.csv", index=False)
+    small = {"search.trials": 2, "search.round_size": 2, "confirm.replicates": 2}
+    table = study.run(data="rows.csv", target=TARGET, arms=["l2"], set=small, **QUIET)
     settings = TINY | {
         "search.sampler": "qmc",
         "search.ranges": {"lr": "1e-4,1e-3", "lambda": "1,300"},
     }
-    result = study.run(set=settings, run_name="my study", workers=1, quiet=True)
+    result = study.run(set=settings, run_name="my study", **QUIET)
     strengths = sorted(
         (trial.setting["lambda"] for trial in result.arms["l2"].trials), reverse=True
     )
     assert strengths != sorted(strengths, key=str, reverse=True)
-    with started(here, "ui", "--port", free_port()) as ui:
+    with started(here, "ui", "--port", free_port()) as ui, new_page() as page:
         link = ui.stdout.readline().strip()
-        page.goto(link)
-        expect(page.get_by_role("heading", name="my study")).to_be_visible()
-        expect(page.get_by_text("Weight decay (L2)").first).to_be_attached()
+        pages = tour(page, link, "my study", result.summary)
+        said = ui.stdout.readline() + ui.stdout.readline()
+        assert said.split()[-1] == pages["All studies"]
 
-        page.get_by_role("tab", name="Artifacts").click()
-        for name in ("report", "report.html"):
-            page.get_by_text(name, exact=True).click()
-        report = page.frame_locator("iframe")
-        expect(report.get_by_role("heading", level=1)).to_have_text(
-            result.record.experiment.question
-        )
-        assert (
-            report.locator("img").first.evaluate(
-                "image => image.decode().then(() => image.naturalWidth)"
-            )
-            > 300
-        )
+        page.goto(link.replace(result.run_id, table.run_id))
+        expect(page.get_by_role("heading", name=f"rows.csv: {TARGET}")).to_be_visible()
+        expectation = page.locator("p", has_text="Expect a root mean squared error").last
+        expect(expectation).to_contain_text(TARGET)
+        assert expectation.locator("*").count() == 0
 
-        runs = link.replace(f"/{result.run_id}", "")
-        page.goto(f"{runs}&orderByKey=metrics.%60lambda%60&orderByAsc=false")
+        page.goto(pages["Trials"].replace("val_loss", "lambda").replace("Asc=true", "Asc=false"))
         names = page.get_by_role("link", name=re.compile(r"^l2 #"))
         expect(names).to_have_count(8)
         from_the_top = sorted(names.all(), key=lambda name: name.bounding_box()["y"])
