@@ -210,7 +210,7 @@ def sklearn_lines(
         call = f"Lasso(alpha={strength}, max_iter=10_000)"
     else:
         call = f"ElasticNet(alpha={strength}, l1_ratio={ratio}, max_iter=10_000)"
-    rows = [f"n = {design.final_rows}  # training rows"] if "n * " in call else []
+    rows = [f"n = {design.final_rows}  # the rows that you fit on"] if "n * " in call else []
     imports = f"from sklearn.linear_model import {call.partition('(')[0]}"
     return "\n".join([imports, *rows, f"estimator = {call}"])
 
