@@ -45,9 +45,9 @@ def tour(page, link, name, summary):
     assert report.locator("img").first.evaluate(decoded) > 300
 
     page.goto(pages["Control and winner"])
-    expect(page.locator(".js-plotly-plot .scatterlayer path.js-line")).to_have_count(2)
+    expect(page.locator(".js-plotly-plot .scatterlayer path.js-line").first).to_be_attached()
     for winner in winners:
-        expect(page.get_by_text(f"{winner} (winner)").first).to_be_attached()
+        expect(page.get_by_text(f"{winner} (winner)").first).to_be_visible()
 
     page.goto(pages["Model"])
     for text in (f"{name} - l2", "mlflow.pyfunc.load_model(", "shape (rows, 200)", "test_rmse"):

@@ -41,7 +41,7 @@ Balanced accuracy; balanced accuracy; is the mean of the accuracies within each 
 AUC; \bAUC\b; is how well the model ranks the classes: 0.5 is chance, and 1 is perfect.
 The class prior; class prior; is a guess that knows only how common each class is.
 Validation; validation; scores settings on rows that they were not trained on, to choose one.
-Test; \btest\b; figures come from rows that took no part in training or in that choice.
+Test figures; \btest\b; come from rows that took no part in training or in that choice.
 A 95% interval; interval; is the range in which the true value very probably lies.
 An arm; \barms?\b; is one of the methods compared. Its winner is its best setting.
 The control; \bcontrol\b; is the arm without added regularization.
@@ -51,13 +51,20 @@ A replicate; \breplicates?\b; is one repeat, with other rows or another random s
 Confirmation; \bconfirm(ation|ed)\b; trains each winner again, and scores it on test rows.
 The margin; \bmargin\b; is the smallest change that is taken to matter.
 The gap; \bgap\b; is the loss on held-out rows minus the training loss. It shows overfitting.
-A diverged; diverg; fit is one whose loss blew up, usually from too high a learning rate.
-A pruned; pruned; trial was stopped early, because it was doing badly.
+A diverged fit; diverg; is one whose loss blew up, usually from too high a learning rate.
+A pruned trial; pruned; was stopped early, because it was doing badly.
 ‖w‖; ‖w‖; is the overall size of the weights: their norm.
 The intercept; intercept; is the prediction when all features are zero.
-Standardized; standardized; features are shifted and scaled to mean 0 and standard deviation 1.
+Standardized features; standardized; are shifted and scaled to mean 0 and standard deviation 1.
 Capacity; capacity; is how much a model can fit.
 Degrees of freedom; degrees of freedom; count how many weights the model in effect uses.
+A feature; \bfeatures?\b; is one input of the model, such as a column of a table.
+A seed; \bseeds?\b; fixes what is random in one training, such as the starting weights.
+Calibration; calibration; is how well a model's confidence matches how often it is right.
+Logits; \blogits\b; are a classifier's raw scores, before they become probabilities.
+The temperature; (one|the) temperature; divides the logits, and so only changes the confidence.
+The log loss; log loss|cross-entropy; (or cross-entropy) is high for confident mistakes.
+A standard error; standard error; is the typical size of the chance error in a mean.
 A prior; (?<!class )\bprior\b; is a belief about the weights before any data is seen.
 """
 

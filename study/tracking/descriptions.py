@@ -26,9 +26,8 @@ def of_study(record: Record, links: Links, winners: Mapping[str, str]) -> str:
     warnings = [f"**Caution:** {as_markdown(str(each))}" for each in cautions(record)]
     pages, trials = _navigation(record, links, winners)
     # MLflow shows about four lines, and the rest after a click.
-    return _fitted(
-        [f"**{first}** {_in_brief(record.main)}".strip(), pages, trials, *further, *warnings]
-    )
+    headline = f"**{first}** {_in_brief(record.main)}".strip()
+    return _fitted([headline, pages, trials, *further[:3], *warnings, *further[3:]])
 
 
 def _in_brief(main: Comparison) -> str:

@@ -51,7 +51,7 @@ def test_a_term_is_explained_once_and_right_after_its_first_use(table):
     blocks = [block for each in compose(table).sections for block in each.blocks]
     first = next(block for block in blocks if not isinstance(block, Paragraph))
     meanings = dict(first.entries)
-    assert {"λ", "The loss", "Test", "The root mean squared error (RMSE)"} <= meanings.keys()
+    assert {"λ", "The loss", "Test figures", "The root mean squared error (RMSE)"} <= meanings.keys()
     assert "ridge" in meanings["Weight decay (L2)"] and "lasso" in meanings["The L1 penalty"]
     names = [name for block in blocks if isinstance(block, Terms) for name, _ in block.entries]
     assert len(names) == len(set(names))
