@@ -28,9 +28,10 @@ VERDICTS = {
 
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 # An underscore inside a word is never emphasis, and reads better unescaped.
-_MARKUP = re.compile(r"[\\`*\[\]|$~#]|(?<![^\W_])_|_(?![^\W_])")
+_MARKUP = re.compile(r"[\\`*\[\]|#]|(?<![^\W_])_|_(?![^\W_])")
 # Some renderers make links of addresses and of @names, and pictures of words such as :smile:.
-_AUTOMATIC = re.compile(r"@|:(?=\S)|(?<=www)\.", re.IGNORECASE)
+# MLflow's also shows the backslash before a dollar sign. So these become character references.
+_AUTOMATIC = re.compile(r"[@$~]|:(?=\S)|(?<=www)\.", re.IGNORECASE)
 _LIST_MARKER = re.compile(r"^(\d*)((?<=\d)[.)](?= |$)|(?<!\d)[-+=])")
 
 
