@@ -93,12 +93,13 @@ def test_a_full_disk_and_a_torn_round_lose_nothing(here, uninterrupted, tmp_path
 )
 def test_an_extended_study_equals_a_fresh_one_of_that_total(here, settings):
     short = study.run(set=TINY | settings, trials=4, **QUIET)
+    for run in all_runs(client(here)):  # whichever trial wins now, the others must lose the tag
+        client(here).set_tag(run.info.run_id, "winner", "true")
     longer = study.resume(short.run_id, trials=16, **QUIET)
     fresh = study.run(set=TINY | settings | {"search.trials": 16}, **QUIET)
     assert longer.run_id == short.run_id
     assert len(longer.arms["l2"].trials) == 16
     assert files(longer.folder) == files(fresh.folder)
-    assert short.arms["l2"].winner != longer.arms["l2"].winner
     assert_winners(client(here), short.run_id)
     assert study.load(short.run_id).record == longer.record
     with pytest.raises(study.BadInput, match="already has 16"):
