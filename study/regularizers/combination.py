@@ -10,7 +10,7 @@ from study.errors import BadInput
 from study.regularizers.base import Regularizer
 
 PLUS = "+"
-_OF_SINGLE_ARMS = ("label", "exact", "equivalent", "implied", "parts")
+_OF_SINGLE_ARMS = ("label", "exact", "equivalent", "implied", "parts", "lines")
 
 
 def _summed(first: Callable[..., Any], second: Callable[..., Any]) -> Callable[..., Any]:
@@ -27,13 +27,11 @@ def _joined(name: str, first: Any, second: Any) -> Any:
         return first or second
     if isinstance(first, tuple):
         return first + second
-    if isinstance(first, str):
-        return f"{first} + {second}"
-    return (_chained if name == "project" else _summed)(first, second)
+    return (_chained if name in ("project", "batch") else _summed)(first, second)
 
 
 def combined(parts: Mapping[str, Regularizer]) -> Regularizer:
-    """Terms of the loss are added up, and projections are applied in turn."""
+    """Terms of the loss are added up, and changes of the weights or the batch apply in turn."""
     for (first, one), (second, other) in combinations(parts.items(), 2):
         for name in one.neutral.keys() & other.neutral.keys():
             raise BadInput(
@@ -45,4 +43,6 @@ def combined(parts: Mapping[str, Regularizer]) -> Regularizer:
         if given := [value for part in parts.values() if (value := getattr(part, name))]:
             values[name] = reduce(lambda a, b: _joined(name, a, b), given)
     label = " plus ".join(part.label for part in parts.values())
+    if len(parts) > 2:  # that would fill a line
+        label = " + ".join(parts).replace("_", " ")
     return Regularizer(label, parts=tuple(parts), **values)

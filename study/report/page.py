@@ -12,6 +12,7 @@ from study.report.sections import (
     curves,
     data,
     method,
+    network,
     prior,
     search,
     setup,
@@ -26,7 +27,8 @@ OUTLINE = (
     ("The answer", answer.blocks),
     ("Which columns matter", columns.blocks),
     ("The sweep", sweep.blocks),
-    ("Why", why.risk),
+    ("Why", why.risk),  # of a linear model
+    ("Why", network.blocks),
     ("Beside simple references", why.in_context),
     ("Training", curves.blocks),
     ("The search", search.blocks),
