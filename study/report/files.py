@@ -16,7 +16,8 @@ from study.report.summary import summary
 # Every name that a report can use. A user's file of such a name is found before training.
 FILE_NAMES = re.compile(
     r"report\.(html|md)|summary\.json|(trials|coefficients|sweep)\.csv"
-    r"|(capacity|comparison|curves|metric_curves|paths|prior|search|strength|sweep|trials_.+)\.png"
+    r"|(capacity|comparison|curves|generalization|layer_norms|metric_curves|paths|prior"
+    r"|search|strength|sweep|trials_.+)\.png"
 )
 
 
