@@ -32,8 +32,8 @@ def _with_terms(blocks: Sequence[Block], unexplained: list[Term], text: str) -> 
         text += f" {_text(block)}"
         if isinstance(following, Paragraph) and following.tone in _OPENING_TONES:
             continue
-        if isinstance(block, Paragraph) and block.text.endswith(":"):  # code follows
-            continue
+        if isinstance(block, Paragraph) and block.text.endswith(":") and not block.code:
+            continue  # a block of code follows
         found = {t: m.start() for t in unexplained if (m := re.search(t.pattern, text, re.I))}
         if found:
             yield Terms(

@@ -14,9 +14,7 @@ from tests.servers import free_port, listens, wait_for
 from tests.studies import TINY
 
 QUIET = {"workers": 1, "quiet": True}
-TARGET = (
-    "*y* [a](b) <i>www.example.com</i> http://example.com @me :smile: 50% $x$ ~~s~~ 'q' | `z` #1"
-)
+TARGET = "*y* [a](b) <i>www.example.com</i> http://a.example @me :smile: 50% $x$ ~~s~~ 'q' | `z` #1"
 
 
 def test_a_study_can_be_browsed(here):
