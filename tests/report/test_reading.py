@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from study.report.blocks import Fold, Paragraph, Terms
+from study.report.blocks import Fold, Paragraph, TableBlock, Terms
 from study.report.figures.axes import fit
 from study.report.figures.charts import Dots, Scale
 from study.report.figures.drawing import draw
@@ -33,6 +33,10 @@ def table():
 
 def section(record, title):
     return next(each for each in compose(record).sections if each.title == title).blocks
+
+
+def first_table(record, title):
+    return next(block for block in section(record, title) if isinstance(block, TableBlock))
 
 
 def test_the_answer_says_which_arm_finds_the_true_weights(miniature):
@@ -66,7 +70,7 @@ def test_a_term_is_explained_once_and_right_after_its_first_use(table):
 def test_the_coefficients_are_on_the_page_and_the_paths_agree(table):
     arm = table.main.arms[table.main.recommended]
     fitted = {each.feature: each for each in arm.coefficients}
-    rows = section(table, "Which columns matter")[1].cells
+    rows = first_table(table, "Which columns matter").cells
     assert [row[0].text for row in rows[:2]] == ["年齢", "b"]
     assert rows[0][1].text == signed(fitted["年齢"].weight)
     assert fitted["年齢"].standardized == pytest.approx(-5, abs=0.7)
@@ -88,10 +92,7 @@ def test_no_row_repeats_an_arm_and_no_count_of_rows_contradicts_another(table):
     page = to_markdown(compose(table))
     assert "from 80 rows of the 100" in page
     assert set(re.findall(r"(\d+)\W+training rows", page)) == {"80"}
-    assert (
-        "Gap"
-        not in next(b for b in section(table, "Capacity and the gap") if hasattr(b, "head")).head
-    )
+    assert "Gap" not in first_table(table, "Capacity and the gap").head
 
 
 def test_only_settings_that_played_a_part_are_listed(table, miniature):
