@@ -41,6 +41,11 @@ def started(folder, *arguments, program=None, **variables):
         yield process
 
 
+def has_begun(folder):
+    """Only the store's files are searched, since a study's probe of the folder comes and goes."""
+    return any((folder / "mlruns").glob("*/*/artifacts/study.json"))
+
+
 def rounds_stored(folder):
     return len(list(Path(folder).rglob("rounds/*.npz")))
 
@@ -123,7 +128,7 @@ def assert_whole(store, parent, trials=2 * TRIALS):
 def uninterrupted(folder):
     """The report's files, and the seconds from the manifest to the end."""
     with started(folder, "run", *SETTINGS, "--workers", 1, "--out", "out") as process:
-        wait_for(lambda: list(folder.rglob("study.json")))
+        wait_for(lambda: has_begun(folder))
         start = time.monotonic()
         assert process.wait() == 0, process.stdout.read()
     return files(folder / "out"), time.monotonic() - start
@@ -135,7 +140,7 @@ def survive(folder, expected, faults, pause):
     for number, fault in enumerate(faults):
         arguments = ["resume"] if number else ["run", *SETTINGS]
         with started(folder, *arguments, "--workers", 2, "--out", "out") as process:
-            wait_for(lambda: list(folder.rglob("study.json")))
+            wait_for(lambda: has_begun(folder))
             store = client(folder)
             parent = next(folder.rglob("study.json")).parents[1].name
             owner = f'"pid":{process.pid},'
