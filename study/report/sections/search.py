@@ -67,12 +67,15 @@ def _overview(comparison: Comparison, arms: dict[str, ArmResult]) -> TableBlock:
                 arm_cell(comparison, name),
                 Cell(first, ", ".join(rest)),
                 Cell(f"{len(states):,}", ", ".join(failed)),
-                measured(comparison.measure, trial(arm, arm.winner).error),
+                Cell(
+                    measured(comparison.measure, trial(arm, arm.winner).error),
+                    f"trial #{arm.winner}",
+                ),
                 *[Cell(most, ", ".join(less))] * weighed,
             ]
         )
     judged = _validation(comparison).label
-    head = ["Arm", "Range", "Trials", capital(judged), *["Importance"] * weighed]
+    head = ["Arm", "Range", "Trials", f"Winner's {judged}", *["Importance"] * weighed]
     caption = [f"Importance is how much each searched value mattered to the {judged}."] * weighed
     if any(arm.extended for arm in arms.values()):
         caption.append("A default range is extended while the winner lies at its edge.")
@@ -113,11 +116,12 @@ def _trials(comparison: Comparison, name: str) -> Chart:
         gaps.append(Line(xs, [point.val_loss - point.train_loss for point in path], INK))
         caption += f" Dots are trials; lines vary {symbol(key)} and keep the winner's other values."
     # A training loss that falls to nothing would flatten the dip in the validation loss.
-    floor = (trial(arm, arm.winner).val_loss or 0) / 30
+    best = trial(arm, arm.winner)
+    floor = min((best.val_loss or 0) / 30, max(best.train_loss or 0, (best.val_loss or 0) / 1e4))
     norms = series(attrgetter("weight_norm"), INK)
     panels = [
         Panel("Losses", x, Scale(log=True, floor=floor), [*losses, winner]),
-        Panel("Gap", x, Scale(log=True), [*gaps, winner]),
+        Panel("Validation gap", x, Scale(log=True), [*gaps, winner]),
         Panel("Weight norm ‖w‖", x, Scale(log=True), [norms, winner]),
     ]
     if other is None:

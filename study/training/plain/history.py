@@ -5,6 +5,7 @@ import math
 import numpy as np
 from torch import nn
 
+from study.training import pulse
 from study.training.decay_mask import decayed, penalized
 from study.training.outcome import NORM, TRAIN, Watch, checkpoints, judged_column
 from study.training.plain.scorer import Point, Scorer
@@ -41,6 +42,7 @@ class History:
 
     def record(self, module: nn.Module, epoch: int) -> None:
         self.epoch, self._latest = epoch, None
+        pulse.reached(epoch)
         if not self.scores(epoch):
             return
         self._note_layers(module)

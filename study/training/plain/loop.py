@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from study import seeds
 from study.regularizers.base import Regularizer, Setting
-from study.training import order
+from study.training import order, pulse
 from study.training.ascent import Ascent
 from study.training.averaging import Average
 from study.training.batch_changes import BatchChanges
@@ -48,7 +48,8 @@ def train(
     with dropping(module, stream, partial(arm.dropout, setting)) if arm.dropout else nullcontext():
         for epoch, batches in enumerate(order.epochs(seed, rows.count, training.batch_size), 1):
             module.train()
-            for read in rows.read(batches, seeds.derived(seed, "augmentation", epoch)):
+            reading = rows.read(batches, seeds.derived(seed, "augmentation", epoch))
+            for read in pulse.following(reading, epoch, len(batches)):
                 batch = read.to(training.device, rows.dtype)
                 steps.take(*_loss_of(module, forward, batch, changes))
                 if average:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from study.tasks.base import BuiltInTask
+from study.training import pulse
 from study.training.order import batch_sizes, shuffles
 from study.training.outcome import Watch, judged_column
 from study.training.schedules import schedule
@@ -125,6 +126,7 @@ def train(
             share = 1.0 if steady else schedule(training, len(batches), step)
             steps.take(x, y, share)
             step += 1
+        pulse.reached(epoch)
         if epoch in marks:
             with average.applied() if average else nullcontext():
                 points.append(cohort.measure())
