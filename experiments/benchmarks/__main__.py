@@ -1,4 +1,4 @@
-"""Reruns the benchmarks, and prints the table in docs/speed.md. Leave the machine idle meanwhile.
+"""Reruns the benchmarks, and prints the rows of docs/speed.md. Leave the machine idle meanwhile.
 
 python -m experiments.benchmarks [NAME ...]
 """
@@ -38,7 +38,7 @@ if __name__ == "__main__":
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     threadpool_limits(1, "blas")
     torch.set_num_threads(1)
-    row("Work", "regstudy", "Peer", "Its cost", "Speed-up", "Target")
-    row(*["---"] * 6)
+    row("Work", "regstudy", "Peer", "Its cost", "Speed-up")
+    row(*["---"] * 5)
     for name in sys.argv[1:] or BENCHMARKS:
         BENCHMARKS[name]()

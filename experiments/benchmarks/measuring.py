@@ -45,9 +45,9 @@ def row(*cells: object) -> None:
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
-def compared(work: str, ours: Cost, peer: str, theirs: Cost, target: str) -> None:
+def compared(work: str, ours: Cost, peer: str, theirs: Cost) -> None:
     ratio = theirs.wall / ours.wall
-    row(work, ours, peer, theirs, f"{ratio:,.0f}×" if ratio >= 100 else f"{ratio:.3g}×", target)
+    row(work, ours, peer, theirs, f"{ratio:,.0f}×" if ratio >= 100 else f"{ratio:.3g}×")
 
 
 def _cpu() -> float:

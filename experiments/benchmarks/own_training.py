@@ -160,7 +160,7 @@ def overhead() -> None:
         _loop(rows.x.subset(), setting, epochs, score)
 
     ours, theirs = race(lambda: engine.fit([request]), alone, repeats=5)
-    compared("One fit of your own loop", ours, "the same loop, scored by hand", theirs, "0.95×")
+    compared("One fit of your own loop", ours, "the same loop, scored by hand", theirs)
 
 
 LARGE = """

@@ -12,24 +12,16 @@ from experiments.benchmarks.measuring import STUDY, command_cost, peak_gigabytes
 from study.config.loading import shipped
 
 
-def _alone(work: str, cost: object, target: str = "") -> None:
-    row(work, cost, "", "", "", target)
-
-
 def experiments() -> None:
-    _alone("`study --help`", command_cost(*STUDY, "--help"))
-    _alone("A bad setting", command_cost(*STUDY, "run", "--set", "epoch=1", status=2))
-    _alone("`study train`", command_cost(*STUDY, "train", "--lambda", 3, "--lr", 0.003))
+    row("`study --help`", command_cost(*STUDY, "--help"))
+    row("A bad setting", command_cost(*STUDY, "run", "--set", "epoch=1", status=2))
+    row("`study train`", command_cost(*STUDY, "train", "--lambda", 3, "--lr", 0.003))
     for name in shipped():
-        _alone(f"`study run {name}`", command_cost(*STUDY, "run", name), "about 60 s")
+        row(f"`study run {name}`", command_cost(*STUDY, "run", name))
 
 
 def tables() -> None:
-    for rows, columns, target in (
-        (25_000, 100, ""),
-        (100_000, 100, "4× the above; 3 GB"),
-        (70, 4000, "about 60 s"),
-    ):
+    for rows, columns in ((25_000, 100), (100_000, 100), (70, 4000)):
         rng = np.random.default_rng(rows)
         x = rng.normal(size=(rows, columns)) + 0.5 * rng.normal(size=(rows, 1))
         frame = pd.DataFrame(x).add_prefix("x").assign(y=x[:, :5].sum(1) + rng.normal(size=rows))
@@ -37,15 +29,13 @@ def tables() -> None:
             frame.to_csv(path := Path(folder) / "rows.csv", index=False, float_format="%.6g")
             command = (*STUDY, "run", "--data", path, "--target", "y")
             cost = f"{command_cost(*command)}, {peak_gigabytes(*command):.2f} GB"
-        _alone(f"A CSV of {rows:,} × {columns:,}", cost, target)
+        row(f"A CSV of {rows:,} × {columns:,}", cost)
 
 
 def many_trials() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        _alone(
-            "Two arms × 5,000 trials", command_cost(*STUDY, "run", "--trials", 5000, folder=folder)
-        )
-        _alone("`study report` on them", command_cost(*STUDY, "report", folder=folder), "seconds")
+        row("Two arms × 5,000 trials", command_cost(*STUDY, "run", "--trials", 5000, folder=folder))
+        row("`study report` on them", command_cost(*STUDY, "report", folder=folder))
         with closing(sqlite3.connect(f"{folder}/mlflow.db")) as store:
             ends = [
                 end
@@ -62,5 +52,4 @@ def many_trials() -> None:
         "trials 100–600",
         f"{early / 1000:.3g} s",
         f"{early / late:.3g}×",
-        "0.5×",
     )

@@ -63,7 +63,7 @@ def _trials_needed(seed: int) -> tuple[int, int]:
 def efficiency() -> None:
     ours, theirs = map(statistics.median, zip(*map(_trials_needed, SEEDS), strict=True))
     work = "Trials to come within 0.25% of a 32×32 grid's best"
-    row(work, f"{ours:g}", "Optuna's default TPE", f"{theirs:g}", f"{theirs / ours:.3g}×", "1.5×")
+    row(work, f"{ours:g}", "Optuna's default TPE", f"{theirs:g}", f"{theirs / ours:.3g}×")
 
 
 def _plain_digits(experiment, rows, factory, setting: dict) -> float:
@@ -134,4 +134,4 @@ def digits() -> None:
         statistics.geometric_mean(side) for side in zip(*map(_digits_race, SEEDS[:10]), strict=True)
     )
     work, peer = "Time to the same validation loss on digits", "serial TPE, no pruning"
-    row(work, f"{ours:.3g} s", peer, f"{theirs:.3g} s", f"{theirs / ours:.3g}×", "3×")
+    row(work, f"{ours:.3g} s", peer, f"{theirs:.3g} s", f"{theirs / ours:.3g}×")

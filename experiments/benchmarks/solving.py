@@ -36,11 +36,7 @@ def _both(rows: int, features: int) -> None:
             repeats=3,
         )
         compared(
-            f"{name}, {rows:,} × {features:,}",
-            ours,
-            f"`{type(estimator).__name__}(cv=5)`",
-            theirs,
-            "1×",
+            f"{name}, {rows:,} × {features:,}", ours, f"`{type(estimator).__name__}(cv=5)`", theirs
         )
 
 

@@ -37,9 +37,9 @@ def trials() -> None:
             _per_trial([*PEERS, "recipe", "--replicates", 1], 1, 21),
         ]
     )
-    compared("A trial of the default study", ours, "`careful`", careful, "2×")
-    compared("The same", ours, "`recipe`", recipe, "150×")
-    compared("The same with one replicate", single, "`recipe`", single_recipe, "25×")
+    compared("A trial of the default study", ours, "`careful`", careful)
+    compared("The same", ours, "`recipe`", recipe)
+    compared("The same with one replicate", single, "`recipe`", single_recipe)
 
 
 def whole() -> None:
@@ -53,13 +53,5 @@ def whole() -> None:
         [lambda command=command: command_cost(*command) for command in commands]
     )
     for name, cost in zip(ways, costs, strict=True):
-        target = "0.57×" if name == "`study run`" else ""
-        compared(f"The whole default study, by {name}", cost, "`floor`, 128 trials", floor, target)
-    row(
-        "Peak memory of the default `study run`",
-        f"{peak_gigabytes(*STUDY, 'run'):.2f} GB",
-        "",
-        "",
-        "",
-        "1.5 GB",
-    )
+        compared(f"The whole default study, by {name}", cost, "`floor`, 128 trials", floor)
+    row("Peak memory of the default `study run`", f"{peak_gigabytes(*STUDY, 'run'):.2f} GB")

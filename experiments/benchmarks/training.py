@@ -33,10 +33,8 @@ def linear() -> None:
         lambda: [estimator.fit(*rows) for _ in range(64)],
         repeats=9,
     )
-    compared(
-        "One of 256 linear models, with curves", ours / 256, "the textbook loop", textbook, "1,000×"
-    )
-    compared("The same", ours / 256, "`SGDRegressor`, no curves", library / 64, "5×")
+    compared("One of 256 linear models, with curves", ours / 256, "the textbook loop", textbook)
+    compared("The same", ours / 256, "`SGDRegressor`, no curves", library / 64)
 
 
 def _loss(output: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
@@ -138,7 +136,7 @@ def _network(
 
 def networks() -> None:
     ours, loop = race(*_network(20, (64, 64), partial(_dense, 20, 64, 64), 64, 10)[:2], repeats=3)
-    compared("64 MLPs, 20-64-64-1, batch 32, AdamW", ours, "a loop with fused AdamW", loop, "6×")
+    compared("64 MLPs, 20-64-64-1, batch 32, AdamW", ours, "a loop with fused AdamW", loop)
     for name, (features, widths, factory, count, epochs) in {
         "16 tiny MLPs, 8-8-1": (8, (8,), partial(_dense, 8, 8), 16, 20),
         "16 own modules with layer norm, 64-64-1": (64, None, _normed, 16, 20),
@@ -148,4 +146,4 @@ def networks() -> None:
     }.items():
         ours, loop, vmap = race(*_network(features, widths, factory, count, epochs), repeats=5)
         peer, theirs = min([("the loop", loop), ("`vmap`", vmap)], key=lambda pair: pair[1].wall)
-        compared(name, ours, peer, theirs, "0.91×")
+        compared(name, ours, peer, theirs)
