@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from study.records import Record
+from study.report.figures.charts import for_phone
 from study.report.figures.drawing import draw
 from study.report.page import compose
 from study.report.rendering import to_html, to_markdown
@@ -15,7 +16,8 @@ from study.report.summary import summary
 # Every name that a report can use. A user's file of such a name is found before training.
 FILE_NAMES = re.compile(
     r"report\.(html|md)|summary\.json|(trials|coefficients|sweep)\.csv"
-    r"|(capacity|comparison|curves|metric_curves|paths|prior|search|strength|sweep|trials_.+)\.png"
+    r"|(capacity|comparison|curves|generalization|layer_norms|metric_curves|paths|prior"
+    r"|search|strength|sweep|trials_.+)\.png"
 )
 
 
@@ -24,11 +26,12 @@ def write_report(
 ) -> None:
     """The same record gives the same bytes. `spread` is a `map`, perhaps over other processes."""
     page = compose(record)
-    charts = page.charts
-    pictures = dict(zip((chart.file for chart in charts), spread(draw, charts), strict=True))
+    charts, names = page.charts, [chart.file for chart in page.charts]
+    drawn = list(spread(draw, [*charts, *map(for_phone, charts)]))
+    pictures, narrow = (dict(zip(names, drawn[at:], strict=False)) for at in (0, len(charts)))
     numbers = json.dumps(summary(record), indent=2, ensure_ascii=True, allow_nan=False)
     texts = {
-        "report.html": to_html(page, pictures),
+        "report.html": to_html(page, pictures, narrow),
         "report.md": to_markdown(page),
         "summary.json": numbers + "\n",
         **spreadsheets(record),

@@ -14,9 +14,9 @@ from torch import nn
 import study
 from study.tracking.lease import TAG, Owner
 from tests import faults
-from tests.faults import SETTINGS, assert_whole, files, rounds_stored, started
+from tests.faults import SETTINGS, assert_whole, assert_winners, files, rounds_stored, started
 from tests.servers import wait_for
-from tests.studies import TINY, all_runs, cli, client, command
+from tests.studies import BOUNDED, TINY, all_runs, cli, client, command
 
 QUIET = {"workers": 1, "quiet": True}
 
@@ -93,14 +93,31 @@ def test_a_full_disk_and_a_torn_round_lose_nothing(here, uninterrupted, tmp_path
 )
 def test_an_extended_study_equals_a_fresh_one_of_that_total(here, settings):
     short = study.run(set=TINY | settings, trials=4, **QUIET)
+    for run in all_runs(client(here)):  # whichever trial wins now, the others must lose the tag
+        client(here).set_tag(run.info.run_id, "winner", "true")
     longer = study.resume(short.run_id, trials=16, **QUIET)
     fresh = study.run(set=TINY | settings | {"search.trials": 16}, **QUIET)
     assert longer.run_id == short.run_id
     assert len(longer.arms["l2"].trials) == 16
     assert files(longer.folder) == files(fresh.folder)
+    assert_winners(client(here), short.run_id)
     assert study.load(short.run_id).record == longer.record
     with pytest.raises(study.BadInput, match="already has 16"):
         study.resume(short.run_id, trials=8, **QUIET)
+
+
+def test_a_pruned_trial_that_was_killed_half_written_is_completed_and_a_whole_one_left(here):
+    result, store = study.run(set=TINY | {"search.prune": True}, trials=12, **QUIET), client(here)
+    torn, *whole = [run for run in all_runs(store) if run.data.tags.get("state") == "pruned"]
+    assert {run.info.status for run in (torn, *whole)} == {"KILLED"}
+    store.delete_run(torn.info.run_id)
+    begun = store.create_run(torn.info.experiment_id, tags=torn.data.tags).info.run_id
+    for run_id in (begun, result.run_id):
+        store.set_terminated(run_id, "KILLED")
+    study.resume(**QUIET)
+    assert store.get_run(begun).data.metrics == torn.data.metrics
+    assert [store.get_run(run.info.run_id).info for run in whole] == [run.info for run in whole]
+    assert len(all_runs(store)) == 1 + len(result.trials)
 
 
 def test_a_resume_changes_neither_settings_nor_a_copied_stores_original(here, monkeypatch):
@@ -153,7 +170,7 @@ def test_data_and_code_are_supplied_again_and_checked(here):
 
         return build
 
-    first = study.run(data=frame, target="y", model=factory(4), set=TINY, trials=4, **QUIET)
+    first = study.run(data=frame, target="y", model=factory(4), set=BOUNDED, trials=4, **QUIET)
     edited = frame.assign(a=frame.a.where(frame.index < 59, 0))
     for given, message in [
         ({"model": factory(4)}, "needs them again"),
