@@ -1,7 +1,7 @@
 """Estimates the time that a study still needs, from the time that its tasks have taken.
 
-Each kind of work has its own unit, and its seconds for a unit are measured separately. So a quick
-search says nothing false about a slow confirmation, or about writing the report.
+Each kind of work has its own unit, and its seconds per unit are measured separately. So a quick
+search does not distort the estimate for a slow confirmation, or for writing the report.
 """
 
 import itertools
@@ -113,13 +113,13 @@ class Meter:
             self._accounts[kind].planned = self._accounts[kind].submitted + work
 
     def end_fitting(self) -> None:
-        """Fits that were planned, but have not been asked for by now, never will be."""
+        """Drops the planned fits that have not been requested by now, since they never will be."""
         with self._lock:
             for kind, account in self._accounts.items():
                 account.planned *= kind.activity == WRITING
 
     def seconds_left(self) -> float | None:
-        """None until there is something to go by."""
+        """The estimated time left. None until some work has been measured."""
         with self._lock:
             accounts = {kind: _Account(**vars(own)) for kind, own in self._accounts.items()}
             tasks, first = list(self._open), self._first_start

@@ -66,7 +66,7 @@ def interval(e: Estimate) -> str:
 
 
 def percent(share: float) -> str:
-    """A share that is never rounded to none or to all unless it is so."""
+    """A share as a percentage. It is never rounded to 0% or 100% unless it is exactly that."""
     if 0.9999 < share < 1:
         return "over 99.99%"
     if 0 < share < 0.0001:

@@ -102,7 +102,7 @@ def _delivered(record: Record, run: StudyRun, options: Options, report: Path) ->
 
 
 def _explained(error: BaseException, run: StudyRun) -> BaseException:
-    """The error to raise, with how to go on."""
+    """The error to raise, with advice on how to continue the study."""
     if isinstance(error, BadInput | TakenOver):
         return error
     how = f"Finished rounds are kept. Go on with: study resume {run.id}"

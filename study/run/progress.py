@@ -17,7 +17,7 @@ _PLAIN_SECONDS = 10.0  # the least time between two lines in a log file
 
 
 def time_left(seconds: float | None) -> str:
-    """As coarse as the estimate is."""
+    """The time left in words, rounded as coarsely as the estimate deserves."""
     if seconds is None:
         return "estimating the time left"
     if seconds < 8:

@@ -42,7 +42,10 @@ class ReportFolder:
         return cls(options.folder(run_id), inputs, store)
 
     def check(self) -> None:
-        """Refuses a folder in which a report might not fit. Its exact files are not yet known."""
+        """Refuses a folder in which a report might overwrite one of the user's files.
+
+        The report's exact files are not known yet, so every name that it could use counts.
+        """
         check_writable(self.path, "the report")
         if self.path.exists():
             # Some file systems ignore case, so that Report.md is in the way of report.md.
@@ -106,7 +109,7 @@ class ReportFolder:
         self._write(CHECKSUMS, "".join(lines).encode())
 
     def _write(self, name: str, content: bytes) -> None:
-        """Renaming leaves no torn file, and does not write through a hard link."""
+        """Writes by renaming, which leaves no half-written file and does not follow a hard link."""
         partial = self.path / _PARTIAL
         partial.unlink(missing_ok=True)
         partial.write_bytes(content)

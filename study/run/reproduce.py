@@ -77,7 +77,11 @@ def _trial(stored: Trial, new: Trial, exact: bool) -> Iterator[str]:
 
 
 def _score(stored: Score, new: Score, exact: bool) -> Iterator[str]:
-    """A near-tie may go to another trial elsewhere, so there only the test error has to hold."""
+    """Compares the confirmed scores.
+
+    On another machine, a near-tie may go to another trial. So there only the test error has to
+    match.
+    """
     tested = ("test_loss", *["metric_error"] * bool(stored.metric_error))
     for key in (*tested, "train_loss", "gap", "weight_norm") if exact else tested:
         was, now = getattr(stored, key), getattr(new, key)

@@ -20,7 +20,10 @@ def check_same_reading(stored: Description | None, now: Description | None) -> N
 
 @contextmanager
 def refusals_explained() -> Iterator[None]:
-    """The remedy for an ambiguous table is a setting, which a stored study cannot take."""
+    """Rewords the refusal of an ambiguous table for a stored study.
+
+    The usual remedy is to add a setting, but a stored study's settings cannot change.
+    """
     try:
         yield
     except AmbiguousTable as error:

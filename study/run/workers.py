@@ -24,12 +24,12 @@ def _load_writer() -> None:
 
 
 def default_workers(experiment: ResolvedExperiment, resources: Resources) -> int:
-    """As many as there are cores, memory and work for."""
+    """As many workers as the cores, the memory and the amount of work allow."""
     training = experiment.training
     cores = max(1, loky.cpu_count() // training.threads)
     if training.device != "cpu":
         return 1
-    if model_for(experiment).has_coefficients and not resources.source.cells:  # a cohort an arm
+    if model_for(experiment).has_coefficients and not resources.source.cells:  # one cohort per arm
         return min(cores, max(2, len(experiment.arms))) if experiment.search.control else 1
     each = WORKER_BYTES + 64 * resources.source.cells
     return int(max(1, min(cores, 16, available_memory() // each)))
@@ -42,7 +42,7 @@ def start_workers(
     options: Options,
     note: Callable[[str], None],
 ) -> tuple[Pool, Executor]:
-    """Who fits, and who writes and draws. Local workers do both."""
+    """Starts the workers that fit, and those that write and draw. Local workers do both."""
     workers = options.workers or default_workers(experiment, resources)
     if (workers > 1 or options.scheduler) and (problem := resources.source.why_unsendable()):
         if options.workers or options.scheduler:

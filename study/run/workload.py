@@ -11,7 +11,10 @@ from study.training.models import model_for
 
 
 def workload(plans: Iterable[Plan]) -> dict[Kind, float]:
-    """A range that extends itself adds work, which the meter learns of when it is asked for."""
+    """The work that the plan foresees.
+
+    A range that extends itself adds more work, which the meter learns of only when it is submitted.
+    """
     total = defaultdict(float, {REPORT: REPORT_SECONDS})
     for kind, work in (part for plan in plans for part in _parts(plan)):
         total[kind] += work

@@ -45,7 +45,10 @@ class Logistic:
         return np.array_equal(logits == logits.max(0), loss.truth)
 
     def _follow(self, loss: LogLoss, strengths: np.ndarray, ratio: float) -> list[np.ndarray]:
-        """Each fit starts where the last few point to. L1 bends the path, so it uses only two."""
+        """Solves along the path, starting each fit from an extrapolation of the last few.
+
+        L1 puts kinks in the path, so under L1 only the last two fits are used.
+        """
         penalized = np.arange(len(loss.columns.squares)) >= self._free
         solver, used = Newton(loss), 2 if ratio else 4
         fits: list[np.ndarray] = []

@@ -15,7 +15,7 @@ TOLERANCE = 1e-8
 MOST_STEPS = 200
 # Collinear columns, and a shift of all classes' logits, leave the Hessian singular without this.
 DAMPING = 1e-11
-# With more weights in play than this, a Hessian is too dear, and conjugate gradients take over.
+# With more active weights than this, a Hessian costs too much, and conjugate gradients take over.
 LARGEST_HESSIAN = 2500
 # They solve for each step until this share of the error is left.
 RESIDUAL = 0.05

@@ -53,10 +53,11 @@ class Quadratic(ABC):
     def _stop_at_zero(
         self, w: np.ndarray, step: np.ndarray, signs: np.ndarray, downhill: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Follow a step that would change signs: the new weights, and which have stopped at zero.
+        """Follows a step that would change signs. Returns the weights, and which stopped at zero.
 
-        The way to the first zero always descends. A longer one stops many weights at once, which
-        saves a solve for each, and is taken if it descends too.
+        Going as far as the first weight that reaches zero always lowers the objective. Going
+        further stops several weights at once, which saves a solve for each. The longer move is
+        taken if it lowers the objective too.
         """
         crossing = signs * (w + step) < 0
         reach = np.full(len(w), np.inf)

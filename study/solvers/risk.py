@@ -11,11 +11,12 @@ from study.records import Risk
 def split_risk(
     data: SyntheticData, x: np.ndarray, start: np.ndarray, weights: np.ndarray, bias: float
 ) -> Risk:
-    """Risk = ½(eᵀΣe + (b − b*)² + σ²) for e = w − w*.
+    """Splits the risk ½(eᵀΣe + (b − b*)² + σ²), where e = w − w*.
 
-    e is cut in three: its part within the span of the rows `x`; outside the span, what is left
-    of the `start`; and the rest. Decay shrinks the whole start by one factor, so there the
-    leftover is exact; for other regularizers it is the projection of w on the start.
+    The error e has three parts. The first lies within the span of the rows `x`. The second is what
+    is left of the starting weights `start` outside that span. The third is the rest. Weight decay
+    shrinks all of `start` by one factor, so its leftover is exact. For other regularizers, the
+    leftover is the projection of w on `start`.
     """
     error = weights - true_weights(data)
     vectors = np.stack([error, start, weights], 1)

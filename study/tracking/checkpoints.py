@@ -55,7 +55,7 @@ def save_together(run: StudyRun, rounds: Sequence[tuple[SearchKey, Round]]) -> N
 
 
 def _files(run: StudyRun, folder: str) -> Iterator[tuple[str, dict[str, np.ndarray]]]:
-    """A torn file is left out, so its rounds are trained again."""
+    """The stored files. A half-written file is left out, so its rounds are trained again."""
     if not run.files(folder):
         return
     with tempfile.TemporaryDirectory() as temporary:

@@ -82,7 +82,7 @@ def of_model(record: Record, links: Links, params: Setting, inputs: str) -> str:
 
 
 def _fitted(paragraphs: Iterable[str]) -> str:
-    """As many whole paragraphs as MLflow stores."""
+    """The text, cut to as many whole paragraphs as fit in an MLflow description."""
     kept, room, is_cut = [], MAX_TAG_VALUE - len(_CUT), False
     for paragraph in paragraphs:
         if len(paragraph) + 2 > room:

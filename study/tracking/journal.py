@@ -52,7 +52,10 @@ class Journal(Checkpoints):
         self._waiting: deque[Future[None]] = deque()
 
     def _discard(self, twin: str | None) -> None:
-        """A request that was retried after the server had obeyed it leaves an empty twin."""
+        """Discards a duplicate run.
+
+        If the server created a run but its answer was lost, the retry creates a second one.
+        """
         if twin is not None:
             self.run.client.set_terminated(twin, "KILLED")
             self.run.client.delete_run(twin)

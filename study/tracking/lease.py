@@ -84,7 +84,8 @@ class Lease:
 
     def _beat(self) -> None:
         while not self._released.wait(BEAT_SECONDS):
-            with suppress(*STORE_ERRORS):  # the study's own writes will meet and report it
+            # The study's own writes will hit the same error, and report it.
+            with suppress(*STORE_ERRORS):
                 owner = self._owner()
                 self._lost = owner is None or not owner.is_same(Owner.this_process())
                 if self._lost or self._released.is_set():

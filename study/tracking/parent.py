@@ -203,7 +203,8 @@ class StudyRun:
         """Ends the study, and whatever it or an earlier attempt left running."""
         for child in list(self.children(" AND attributes.status = 'RUNNING'")):
             self.client.set_terminated(child.info.run_id, "KILLED")
-            if status == "FINISHED":  # all trials have their runs, so this is a retry's twin
+            # Every trial has its run, so this one is a duplicate from a retry.
+            if status == "FINISHED":
                 self.client.delete_run(child.info.run_id)
         self.client.set_terminated(self.id, status)
 

@@ -30,7 +30,7 @@ _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 
 
 def machine_lock(name: str) -> FileLock:
-    """Among this user's processes on this machine. MLflow has no lock of its own."""
+    """A lock among this user's processes on this machine. MLflow has no lock of its own."""
     key = hashlib.sha256(f"{user()} {name}".encode()).hexdigest()[:20]
     return FileLock(Path(tempfile.gettempdir()) / f"regstudy-{key}.lock")
 
@@ -43,7 +43,10 @@ def user() -> str:
 
 
 def _create_sqlite(path: Path) -> None:
-    """MLflow's migrations take no lock and cannot be resumed, so the file appears only whole."""
+    """Creates the database under another name, and moves it into place once it is complete.
+
+    MLflow's migrations take no lock, and cannot be resumed if they are interrupted.
+    """
     check_writable(path.parent, "the store")
     path.parent.mkdir(parents=True, exist_ok=True)
     with machine_lock(str(path)), tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:

@@ -68,7 +68,10 @@ def place_of(run: Run) -> Place | None:
 
 
 def is_whole(run: Run) -> bool:
-    """An interrupted run is KILLED too, so the status alone cannot vouch for a pruned trial."""
+    """Whether the trial's run was written completely.
+
+    The status alone cannot show that for a pruned trial, because an interrupted run is KILLED too.
+    """
     status, due = run.info.status, STATUSES.get(run.data.tags.get("state", ""))
     return bool(status == "FINISHED" or (status == due and LAST_EPOCH in run.data.metrics))
 

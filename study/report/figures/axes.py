@@ -16,8 +16,8 @@ from study.report.wording import number
 
 Array = NDArray[np.float64]
 
-# A fit that interpolates has a loss of rounding error, which would flatten all else. It runs off
-# the end of the axis.
+# A fit that interpolates its rows has a loss as small as rounding error. Showing it would flatten
+# all other values, so it runs off the end of the axis.
 MOST_DECADES = 10
 LEAST_RATIO = 6  # a narrower range reads better on a linear scale
 
@@ -58,9 +58,10 @@ class AxisRange:
 
 
 def fit(scale: Scale, values: Values, extras: Values = (), winners: Values = ()) -> AxisRange:
-    """A ruler that holds all `values`, and those `extras` (interval ends) that its scale can.
+    """An axis range that holds all `values`, and as many `extras` as its scale allows.
 
-    On a log scale the smallest values may run off the end, unless they are among `winners`.
+    The `extras` are the ends of intervals. On a log scale, the smallest values may run off the end,
+    unless they are among `winners`.
     """
     if scale.names:
         return AxisRange(False, -0.6, len(scale.names) - 0.4, tuple(scale.names))

@@ -1,4 +1,7 @@
-"""A trial's `loss.png`. Axes are slow to draw, so only the lines are, on a cached background."""
+"""Draws a trial's `loss.png`.
+
+Axes are slow to draw. So they are cached as a background, and only the lines are drawn each time.
+"""
 
 import math
 from collections.abc import Sequence
@@ -90,7 +93,7 @@ def _whole_decades(losses: np.ndarray) -> AxisRange:
 
 
 def _rounded(axis: AxisRange) -> AxisRange:
-    """A little wider, so that the next round's trials can share its background."""
+    """The range, rounded outwards so that the next round's trials can share its background."""
     step = 2.0 ** math.floor(math.log2((axis.high - axis.low) / 8))
     low, high = math.floor(axis.low / step), math.ceil(axis.high / step)
     return AxisRange(axis.log, low * step, high * step)

@@ -47,7 +47,7 @@ def main_cause(comparison: Comparison) -> str | None:
 
 
 def zero_start(comparison: Comparison) -> str | None:
-    """What the winner is worth when there is no start to erase."""
+    """How much the winner gains when training starts from zero weights."""
     plain = comparison.references.get("zero_init")
     regularized = comparison.references.get("zero_init_regularized")
     if not plain or not regularized or plain.diverged or regularized.diverged:
@@ -66,9 +66,10 @@ def zero_start(comparison: Comparison) -> str | None:
 
 
 def stops_early(comparison: Comparison) -> str | None:
-    """That the control is itself regularized, by not converging.
+    """Says that the control is itself regularized, because it stops before converging.
 
-    Medians are compared, because near n = p the loss of least squares has no finite mean.
+    It compares medians, because the loss of least squares has no finite mean when there are about
+    as many rows as features.
     """
     experiment, converged = comparison.experiment, comparison.references.get("least_squares")
     if fitter_for(experiment).converges or not model_for(experiment).has_coefficients:

@@ -36,7 +36,10 @@ def cautions(record: Record) -> list[Caution]:
 
 
 def _contradicted(comparison: Comparison) -> Iterator[Caution]:
-    """The recommendation goes by validation alone, so confirmation can speak against it."""
+    """The caution that another arm beat the recommended one on the test rows.
+
+    This can happen because the recommendation depends on the validation rows alone.
+    """
     recommended = comparison.arms[comparison.recommended]
     if recommended.rank > 1:
         yield Caution(
@@ -77,7 +80,7 @@ def _heavy_tails(comparison: Comparison) -> Iterator[Caution]:
 
 
 def _edges(record: Record) -> Iterator[Caution]:
-    """One caution for each range, however many values of a sweep press against it."""
+    """One caution for each range with a winner at its edge, even if a sweep has several."""
     vary = record.experiment.vary
     found = [(edge, each) for each in record.comparisons for edge in edges(each)]
     for side, edge in {(e.arm, e.key, e.upper): e for e, _ in found}.items():

@@ -23,7 +23,11 @@ def trial(arm: ArmResult, number: int) -> Trial:
 
 
 def winner_norms(comparison: Comparison, name: str) -> tuple[float | None, float | None]:
-    """‖w‖₂ and ‖w‖₁. Outer folds each choose their own λ, so there the search's values serve."""
+    """The winner's ‖w‖₂ and ‖w‖₁.
+
+    In nested folds each fold chooses its own λ, so there the norms come from the search on all
+    rows.
+    """
     arm = comparison.arms[name]
     if SCHEMES[comparison.design.scheme].repeats_search:
         return trial(arm, arm.winner).weight_norm, trial(arm, arm.winner).l1_norm
@@ -46,7 +50,10 @@ def side_by_side(record: Record) -> bool:
 
 
 def edges(comparison: Comparison) -> Iterator[Edge]:
-    """Of a range that the user set, or that had extended itself as often as it may."""
+    """The winners that lie at the edge of a range.
+
+    That range was either set by the user, or has extended itself as often as it may.
+    """
     control, epochs = comparison.arms.get(CONTROL), comparison.experiment.training.epochs
     for name, arm in comparison.arms.items():
         if arm.against_control and arm.against_control.is_rounding:

@@ -14,7 +14,7 @@ LEAST_SHARE = 0.25  # of the gain, for a cause to be named in the answer
 
 @dataclass(frozen=True)
 class Part:
-    """One error, which is lower with the arm by that part of the gain."""
+    """One part of the gain: an error that is lower with the arm than with the control."""
 
     name: str
     note: str  # what the error is
@@ -106,7 +106,7 @@ def views(comparison: Comparison) -> list[list[Part]]:
 
 
 def is_clear(comparison: Comparison) -> bool:
-    """A share of a gain that may be nothing would mean nothing."""
+    """Whether the arm clearly helps. Shares of a gain that may be zero would mean nothing."""
     change = comparison.arms[comparison.featured].against_control
     return comparison.gain is not None and change is not None and change.verdict == "helps"
 
@@ -123,7 +123,7 @@ def causes(comparison: Comparison) -> str | None:
     def size(part: Part) -> float:
         return min(share(comparison, part), 1)
 
-    # Of causes that each cover the whole gain, the later views say more.
+    # If several causes each cover the whole gain, those from later views are more informative.
     leading = [max(view, key=size) for view in reversed(views(comparison))]
     named = [p for p in sorted(leading, key=size, reverse=True) if size(p) >= LEAST_SHARE]
     if not named:

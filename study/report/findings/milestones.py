@@ -10,8 +10,8 @@ from study.report.wording import label
 from study.tasks.metrics import ACCURACY
 
 FITTED, GENERALIZED = 0.99, 0.95  # accuracies on the training and on the test rows
-# A model has fitted by rote if its test accuracy is then within this share of the way from
-# guessing to 1.
+# A model has only memorized its training rows if, once it fits them, its test accuracy has come
+# less than this share of the way from guessing to 1.
 BY_ROTE = 0.25
 
 
@@ -55,7 +55,7 @@ def _progress(comparison: Comparison, curves: Curves | None) -> Progress | None:
 
 
 def progress(comparison: Comparison) -> dict[str, Progress]:
-    """Each arm's, in a study by accuracy in which some arm memorized. Otherwise it is empty."""
+    """Each arm's progress, if the metric is accuracy and some arm memorized. Otherwise empty."""
     if comparison.measure.metric is not ACCURACY:
         return {}
     arms = comparison.arms.items()

@@ -42,7 +42,7 @@ def tally(record: Record) -> str | None:
 
 
 def peak(record: Record) -> str | None:
-    """That the control's loss is highest inside the sweep, and at least twice that at its ends."""
+    """Says that the control's loss peaks inside the sweep, at twice its value at the ends or more."""
     vary, name, control = record.experiment.vary, record.main.featured, curve(record, CONTROL)
     if not vary or not control:
         return None
@@ -65,9 +65,10 @@ def peak(record: Record) -> str | None:
 
 
 def crossings(control: Curve, rows: float, loss: float) -> list[float]:
-    """Where, beyond `rows`, the curve falls to `loss`, taken as a power law between its points.
+    """The numbers of rows, beyond `rows`, at which the curve falls to `loss`.
 
-    That can happen twice, because an unregularized loss rises again towards n = p.
+    The curve is taken as a power law between its points. It can fall to `loss` twice, because an
+    unregularized loss rises again as the number of rows nears that of features.
     """
     return [
         few * math.pow(many / few, math.log(high / loss) / math.log(high / low))

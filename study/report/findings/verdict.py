@@ -71,7 +71,7 @@ def _joined(*parts: str | None) -> str:
 
 
 def _ranking(comparison: Comparison) -> str | None:
-    """Which of three or more arms no other clearly beats, and which others help."""
+    """Among three or more arms: which ones no other clearly beats, and which others help."""
     arms = comparison.arms
     first = [name for name, arm in arms.items() if arm.rank == 1]
     if len(arms) < 3 or not first or comparison.overall.low is None:
@@ -130,7 +130,7 @@ def _effect(main: Comparison) -> str | None:
 
 
 def _in_units(main: Comparison) -> str | None:
-    """A squared error has no unit that a reader knows, and its root has the target's."""
+    """The result as a root mean squared error, which is in the target's own units."""
     ours, theirs = (main.arms[arm].score.quality.get("rmse") for arm in (main.featured, CONTROL))
     if main.measure.metric or ours is None or theirs is None or number(ours) == number(theirs):
         return None
@@ -138,7 +138,7 @@ def _in_units(main: Comparison) -> str | None:
 
 
 def _by_accuracy(main: Comparison) -> str | None:
-    """A search by loss says little about accuracy, so that has a comparison of its own."""
+    """The verdict on accuracy. It is separate because a search by loss says little about that."""
     own = main.arms[main.featured].by_accuracy
     control = main.arms[CONTROL].by_accuracy if CONTROL in main.arms else None
     if not (own and control and (change := own.against_control)):

@@ -1,4 +1,4 @@
-"""The recommended model's main coefficients. Whatever ranks the columns takes its order here."""
+"""The recommended model's main coefficients. Every other ranking of columns uses this order."""
 
 from collections.abc import Iterator
 
@@ -11,9 +11,10 @@ MOST_SHOWN = 12
 
 
 def main_coefficients(comparison: Comparison) -> list[Coefficient]:
-    """The recommended model's non-zero ones, by their effect. A feature has its largest class.
+    """The recommended model's non-zero coefficients, ranked by their effect.
 
-    Older studies did not store the effects. There the weight path of one fold stands in.
+    With several classes, a feature is shown for the class where its effect is largest. Older
+    studies did not store the effects, so they use the weight path of one fold instead.
     """
     arm = comparison.arms[comparison.recommended]
     point = arm.path and arm.path.at_winner

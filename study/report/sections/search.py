@@ -149,7 +149,11 @@ def _landscape(comparison: Comparison, arm: ArmResult, across: str, up: str) -> 
 
 
 def _at_one_rate(comparison: Comparison) -> Iterator[Chart]:
-    """Trials differ in their rate too, so only this shows what the strength itself does."""
+    """The effect of the strength at one learning rate.
+
+    The trials also differ in their learning rates, so they cannot show what the strength alone
+    does.
+    """
     shown, control, panels = comparison.measure.shown, comparison.arms.get(CONTROL), []
     for name, arm in comparison.arms.items():
         key = comparison.experiment.regularizer(name).strength

@@ -144,7 +144,7 @@ def _capacity_panels(comparison: Comparison) -> Iterator[Panel]:
 
 
 def _capacity(comparison: Comparison, name: str) -> tuple[str, list[Mark]] | None:
-    """The arm's best measure of capacity, and its gaps against that."""
+    """The measure of capacity that suits the arm best, and the arm's gaps at each capacity."""
     sparse, shade = comparison.experiment.regularizer(name).sparse, colour(comparison, name)
     arm = comparison.arms[name]
     path, winner = arm.path, trial(arm, arm.winner)

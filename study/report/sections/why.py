@@ -211,6 +211,6 @@ def _split(comparison: Comparison, risks: dict[str, Risk]) -> TableBlock:
 
 
 def _part(parts: Risk, key: str) -> str:
-    """Rounding error reads as the zero that it is."""
+    """One part of the risk, as text. A part that is only rounding error is shown as zero."""
     value = getattr(parts, key)
     return number(value) if abs(value) > 1e-7 * abs(parts.total) else "0"
