@@ -76,6 +76,12 @@ def net(drop=0.0):
     return nn.Sequential(nn.Linear(5, 8), nn.Dropout(drop), nn.Linear(8, 3))
 
 
+@pytest.fixture(autouse=True)
+def _no_further_trials(monkeypatch):
+    """A search of two trials is always at an edge, and would keep extending its ranges."""
+    monkeypatch.setattr("study.search.rounds.MOST_EXTENSIONS", 0)
+
+
 @pytest.fixture
 def results(tmp_path, monkeypatch):
     """The studies that have run. They have no store, which would take most of their time."""

@@ -54,9 +54,7 @@ class Sparse:
 
     @classmethod
     def of(cls, design: DesignMatrix) -> Self | None:
-        """The sparse form, if there are many columns and most cells hold their column's least
-        value.
-        """
+        """None unless there are many columns, and most cells hold their column's least value."""
         if design.x.shape[1] < FEWEST_SPARSE:
             return None
         given = design.given

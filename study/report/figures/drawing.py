@@ -170,7 +170,7 @@ def _frame(axes: Axes, panel: Panel, x: AxisRange, y: AxisRange, width: float) -
     axes.set_yticks(*y.ticks(most=6))
     axes.set_xlabel(panel.x.label)
     axes.set_ylabel(panel.y.label)
-    # Fixed positions spare matplotlib from measuring every tick label to place the titles.
+    # Fixed positions spare matplotlib from measuring every tick label to place the labels.
     axes.xaxis.set_label_coords(0.5, -0.24 / (axes.bbox.height / axes.figure.dpi))
     axes.yaxis.set_label_coords(-0.54 / width, 0.5)
     size = max(6, min(9, 112 * (width + RIGHT) / max(1, len(panel.title))))  # so that it fits

@@ -42,7 +42,7 @@ def tally(record: Record) -> str | None:
 
 
 def peak(record: Record) -> str | None:
-    """Says that the control's loss peaks inside the sweep, at twice its value at the ends or more."""
+    """Says that the control's loss peaks inside the sweep, at least twice as high as its ends."""
     vary, name, control = record.experiment.vary, record.main.featured, curve(record, CONTROL)
     if not vary or not control:
         return None
