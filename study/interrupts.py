@@ -15,6 +15,7 @@ from pathlib import Path
 
 _TIDYING_SECONDS = 30
 _last_interruption = -math.inf
+_postponed: list[KeyboardInterrupt] | None = None  # while interruptions have to wait
 
 
 class _Interruption(KeyboardInterrupt):
@@ -53,7 +54,27 @@ def _interrupt(*_: object) -> None:
     global _last_interruption
     if not was_interrupted():
         _last_interruption = time.monotonic()
-        raise _Interruption
+        if _postponed is None:
+            raise _Interruption
+        _postponed.append(_Interruption())
+
+
+@contextmanager
+def postponed() -> Iterator[None]:
+    """An interruption that arrives in this block is raised at its end."""
+    global _last_interruption, _postponed
+    if _postponed is not None or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    waiting: list[KeyboardInterrupt] = []
+    _postponed = waiting
+    try:
+        yield
+    finally:
+        _postponed = None
+        if waiting:
+            _last_interruption = time.monotonic()
+            raise waiting[0]
 
 
 def _interrupt_again(ignored: "sys.UnraisableHookArgs") -> None:

@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, cast
 
@@ -14,6 +14,7 @@ from mlflow.exceptions import RestException
 from sqlalchemy.exc import SQLAlchemyError
 
 from study.errors import BadInput, first_line, without_credentials
+from study.interrupts import postponed
 from study.process_state import QUIET_LOGGERS, variables
 from study.tracking.locations import sqlite_file
 from study.tracking.sqlite_client import SqliteClient
@@ -25,7 +26,7 @@ class Refused(BadInput):
 
 # What a store that is full, locked or out of reach raises.
 STORE_ERRORS = (MlflowException, SQLAlchemyError, OSError, Refused)
-_CUT_OFF_RETRIES = 3
+_CUT_OFF, _CUT_OFF_RETRIES = ("Connection broken", "Connection aborted"), 3
 # By the module that MLflow fails to import.
 _PACKAGES = {
     "botocore": "boto3",
@@ -74,7 +75,9 @@ class _Guarded:
         if name == "log_batch" and mlflow.get_active_model_id():
             call = partial(_without_active_model, call)
         try:
-            return _retried(call)
+            # A call that is cut off can leave SQLite locked, and then the run cannot be ended.
+            with postponed() if isinstance(self._client, SqliteClient) else nullcontext():
+                return _retried(call)
         except ImportError as error:
             raise missing_package(error, self._uri) from None
         except STORE_ERRORS as error:
@@ -88,12 +91,12 @@ class _Guarded:
 
 
 def _retried(call: Callable[[], Any]) -> Any:
-    """MLflow retries a request that gets no answer, but not one whose answer is cut off."""
+    """MLflow retries a request that finds no server, but not every one that is cut off."""
     for _ in range(_CUT_OFF_RETRIES):
         try:
             return call()
         except STORE_ERRORS as error:
-            if "Connection broken" not in str(error):
+            if not any(words in str(error) for words in _CUT_OFF):
                 raise
     return call()
 

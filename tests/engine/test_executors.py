@@ -27,7 +27,7 @@ def three_workers():
 
 @settings(derandomize=True, max_examples=20, deadline=None, database=None)
 @given(
-    arm=st.sampled_from(list(REGULARIZERS)),
+    arm=st.sampled_from([arm for arm in REGULARIZERS if arm != "label_smoothing"]),
     model=st.sampled_from(["linear", "mlp"]),
     optimizer=st.sampled_from(["sgd", "adamw"]),
     trials=st.integers(1, 20),

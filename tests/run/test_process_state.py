@@ -9,9 +9,11 @@ import matplotlib
 import mlflow
 import numpy as np
 import psutil
+import pytest
 import torch
 
 import study
+from study import interrupts
 from tests.studies import TINY, all_runs, client
 
 ONE_SETTING = {"strength": 3, "lr": 0.003, "set": TINY, "quiet": True}
@@ -50,3 +52,12 @@ def test_metrics_are_not_attached_to_the_callers_active_model(here):
         assert mlflow.get_active_model_id() == mine
     assert not store.get_logged_model(mine).metrics
     assert all(run.data.metrics for run in all_runs(store))
+
+
+def test_an_interruption_waits_for_the_end_of_a_call_to_the_database(monkeypatch):
+    monkeypatch.setattr(interrupts, "_last_interruption", -float("inf"))
+    reached = []
+    with pytest.raises(KeyboardInterrupt), interrupts.postponed():
+        interrupts._interrupt()
+        reached.append("the end")
+    assert reached == ["the end"]

@@ -121,7 +121,7 @@ def test_a_pruned_trial_that_was_killed_half_written_is_completed_and_a_whole_on
 
 
 def test_a_resume_changes_neither_settings_nor_a_copied_stores_original(here, monkeypatch):
-    result = study.run(set=TINY, trials=4, **QUIET)
+    result = study.run(set=BOUNDED, trials=4, **QUIET)
     assert study.resume(set={"training.epochs": "5"}, **QUIET).record == result.record
     with pytest.raises(study.BadInput, match="Use --trials"):
         study.resume(set={"search.trials": 32}, **QUIET)
@@ -132,7 +132,7 @@ def test_a_resume_changes_neither_settings_nor_a_copied_stores_original(here, mo
 
 
 def test_a_closed_terminal_stops_an_extension_which_can_then_be_shortened(here):
-    study.run(set=TINY, trials=4, **QUIET)
+    study.run(set=BOUNDED, trials=4, **QUIET)
     with started(here, "resume", "--trials", 4000, "--workers", 1) as process:
         wait_for(lambda: rounds_stored(here) >= 4)
         process.send_signal(signal.SIGHUP)
@@ -142,14 +142,14 @@ def test_a_closed_terminal_stops_an_extension_which_can_then_be_shortened(here):
 
 
 def test_a_run_that_is_a_study_already_is_never_adopted(here):
-    first = study.run(set=TINY, trials=4, **QUIET)
-    second = study.run(set=TINY, trials=4, seed=1, launcher=first.run_id, **QUIET)
+    first = study.run(set=BOUNDED, trials=4, **QUIET)
+    second = study.run(set=BOUNDED, trials=4, seed=1, launcher=first.run_id, **QUIET)
     assert second.run_id != first.run_id
     assert study.load(first.run_id).record == first.record
 
 
 def test_another_machines_study_counts_as_alive_until_it_falls_silent(here):
-    result, store = study.run(set=TINY, trials=4, **QUIET), client(here)
+    result, store = study.run(set=BOUNDED, trials=4, **QUIET), client(here)
     for silence, refused in ((5, True), (500, False)):
         store.update_run(result.run_id, "RUNNING")
         owner = Owner(host="node-7", pid=1, started=0, beat=time.time() - silence)
@@ -187,7 +187,7 @@ def test_data_and_code_are_supplied_again_and_checked(here):
 
 
 def test_reproduce_matches_and_names_what_differs(here):
-    result = study.run(set=TINY, trials=12, **QUIET)
+    result = study.run(set=BOUNDED, trials=12, **QUIET)
     outcome = study.reproduce(result.run_id, **QUIET)
     assert (outcome.matches, outcome.changes) == (True, [])
     assert outcome.result.run_id != result.run_id

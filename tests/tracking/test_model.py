@@ -146,7 +146,8 @@ def test_a_dataset_of_integers_with_the_users_own_loss_and_split():
         workers=2,
         quiet=True,
         training={"epochs": 30, "batch_size": 16},
-        search={"ranges": {"lr": (0.01, 0.05)}},
+        search={"ranges": {"lr": (0.01, 0.05), "lambda": (0.01, 1)}},
+        confirm={"replicates": 2},
     )
     design = result.record.main.design
     assert (design.own_validation, design.search_rows, design.test_rows) == (True, 130, 15)

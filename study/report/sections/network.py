@@ -110,9 +110,9 @@ def _memory(comparison: Comparison, decay: Decay) -> Iterator[Block]:
         return
     rate = "" if training.schedule == "constant" else " at the full learning rate"
     if decay.memory > training.epochs:
-        reading = "That is longer than the run, so much of the start is still in the weights."
+        reading = "The memory is longer than the run, so much of the start is still in the weights."
     elif decay.memory < 1:
-        reading = "That is less than an epoch, so the weights mostly reflect the latest batches."
+        reading = "The memory is under an epoch, so the weights mostly reflect the latest batches."
     else:
         reading = "So the weights forget their start, and still draw on every training row."
     yield Paragraph(
