@@ -18,6 +18,7 @@ LEVEL = 0.95
 SHARED_TRAINING = 1.2
 TABLE_TO_TABLE = 30  # on n rows, a change varies between tables by √(this/n) of its own size
 _FEW = 30  # fewer values than this say too little about their own shape
+_SAME_LOSS = 1e-3  # Models whose test losses differ by less than this share count as one.
 _FEW_TO_CLIP = 10
 _MOST = 500
 _DRAWS = 10_000
@@ -124,6 +125,7 @@ class Sample:
     out_of_fold: OutOfFold | None = None
     row_spread: float = 0.0  # the standard deviation of single rows' values, where it is known
     step: float = 0.0  # For a share such as accuracy: how much a single test row changes it.
+    losses: np.ndarray | None = None  # Beside a share: the test loss in each replicate.
 
     def __sub__(self, other: Sample) -> Difference:
         rows = tuple(own - theirs for own, theirs in zip(self.rows, other.rows, strict=True))
@@ -131,7 +133,14 @@ class Sample:
         if self.out_of_fold and other.out_of_fold:
             errors = self.out_of_fold.errors - other.out_of_fold.errors
             paired = replace(self.out_of_fold, errors=errors)
-        return Difference(self.values - other.values, self.overlap, rows, paired, step=self.step)
+        step = 0 if self._is_same_model(other) else self.step
+        return Difference(self.values - other.values, self.overlap, rows, paired, step=step)
+
+    def _is_same_model(self, other: Sample) -> bool:
+        """Different models can tie on a few rows, so an equal accuracy is not enough."""
+        if self.losses is None or other.losses is None or (self.values != other.values).any():
+            return False
+        return bool(np.allclose(self.losses, other.losses, rtol=_SAME_LOSS, atol=0))
 
     def reach_of_rows(self, level: float) -> np.ndarray:
         """The part of the interval that comes from the choice of rows.
@@ -172,9 +181,10 @@ class Difference(Sample):
     def _one_more_row(self, level: float) -> float:
         """The uncertainty that one more test row would add to a share such as accuracy.
 
-        Without it, a few rows that all favour one arm would give too narrow an interval.
+        Without it, a few rows that all favour one arm, or that all tie, would give
+        too narrow an interval.
         """
-        return float(ndtri((1 + level) / 2)) * self.step * bool(self.values.any())
+        return float(ndtri((1 + level) / 2)) * self.step
 
     def reach(self, level: float) -> np.ndarray:
         """How far the interval of the difference reaches below and above its mean.

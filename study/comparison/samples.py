@@ -56,7 +56,8 @@ class Samples:
             blocks = [fit.error_blocks.get(metric.name, none) for fit in self.outcome.fitted[0]]
             sample = self._sample(np.where(diverged, worst, usual), np.array(blocks), HELD_OUT)
             rows = sample.out_of_fold.rows if sample.out_of_fold else design.test_rows
-            result[metric.name] = replace(sample, step=metric.is_share / rows)
+            losses = self.outcome.final[0, :, HELD_OUT]
+            result[metric.name] = replace(sample, step=metric.is_share / rows, losses=losses)
         return result
 
     def _sample(self, values: np.ndarray, blocks: np.ndarray, part: int) -> Sample:

@@ -139,6 +139,16 @@ def test_three_rows_that_one_arm_alone_gets_right_are_no_verdict():
     assert change(classifier(7), classifier(17)).answer == "helps"  # and here 0.002
 
 
+def test_a_tie_on_a_few_rows_is_undecided_unless_the_models_are_the_same():
+    def classifier(loss):
+        errors = (np.arange(12) < 1) * 1.0
+        rows, losses = (errors - errors.mean(),), np.array([loss])
+        return Sample(np.array([errors.mean()]), rows=rows, step=1 / 12, losses=losses)
+
+    assert change(classifier(0.15), classifier(0.14)).answer == "undecided"
+    assert change(classifier(0.14), classifier(0.14)).answer == "negligible"
+
+
 def test_the_noise_of_training_is_no_verdict_in_nested_folds():
     """Each fold's model is off by its own amount, on all of its rows alike."""
     rng, held = np.random.default_rng(0), np.tile(np.repeat(np.eye(5), 20, 1), (2, 1))
