@@ -6,12 +6,13 @@ The search was tuned on those in `TUNED_ON` alone.
 import copy
 from collections.abc import Callable
 from functools import cache
+from itertools import islice
 
 import torch
+from sklearn.datasets import load_digits
 from torch import nn
 
 Rows = tuple[torch.Tensor, torch.Tensor]
-TUNED_ON = ("regression", "classes", "convolutional", "momentum", "fine_tuning", "grokking")
 
 
 def _study(draw: Callable[[int], Rows], rows: int, model: Callable, **training: object) -> dict:
@@ -129,10 +130,84 @@ def deep() -> dict:
     return _study(draw, 256, model, epochs=25, schedule="cosine", warmup_epochs=2)
 
 
-TASKS = {
-    task.__name__: task
-    for task in (regression, classes, convolutional, momentum, fine_tuning, grokking, parity, deep)
-}
+def _digits(noise: float) -> Rows:
+    """scikit-learn's 1,797 images of 8 × 8 pixels, shuffled, with noise added."""
+    images, labels = map(torch.tensor, load_digits(return_X_y=True))
+    order = torch.randperm(len(labels))
+    return (images.float() / 8 - 1 + noise * torch.randn(images.shape))[order], labels[order]
+
+
+def _drawing_from(x: torch.Tensor, y: torch.Tensor) -> Callable[[int], Rows]:
+    unused = iter(range(len(y)))
+
+    def draw(count: int) -> Rows:
+        rows = [*islice(unused, count)]
+        return x[rows], y[rows]
+
+    return draw
+
+
+def images() -> dict:
+    """A convolutional network reads noisy digits. One label in five is wrong."""
+    x, y = _digits(0.5)
+    y = torch.where(torch.rand(len(y)) < 0.2, torch.randint(10, y.shape), y)
+
+    def model() -> nn.Module:
+        layers = nn.Conv2d(1, 12, 4, stride=2), nn.ReLU(), nn.Flatten(), nn.Linear(12 * 9, 10)
+        return nn.Sequential(*layers)
+
+    return _study(_drawing_from(x.view(-1, 1, 8, 8), y), 256, model, epochs=25, stacked=True)
+
+
+def transfer() -> dict:
+    """A network that learned the digits 0 to 4 goes on to learn 5 to 9, in more noise."""
+    (x, y), net = _digits(0.3), _dense(64, 48, 5)
+    known, optimizer = y < 5, torch.optim.Adam(net.parameters(), 0.01)
+    for _ in range(100):
+        optimizer.zero_grad()
+        nn.functional.cross_entropy(net(x[known]), y[known]).backward()
+        optimizer.step()
+    new = x[~known] + 0.7 * torch.randn(x[~known].shape), y[~known] - 5
+
+    def model() -> nn.Module:
+        return nn.Sequential(copy.deepcopy(net[:2]), nn.Linear(48, 5))
+
+    rates = {"ranges": {"lr": (3e-4, 0.1), "lambda": (0.003, 30)}}  # as for `fine_tuning`
+    training = {"epochs": 25, "schedule": "cosine", "stacked": True}
+    return _study(_drawing_from(*new), 160, model, **training) | {"search": rates}
+
+
+def large_start() -> dict:
+    """The weights start far too large. Decay wins only once it has worn them down."""
+    teacher = nn.Sequential(nn.Linear(10, 3), nn.Tanh(), nn.Linear(3, 1)).requires_grad_(False)
+
+    def draw(count: int) -> Rows:
+        y = teacher(3 * (x := torch.randn(count, 10)))[:, 0]
+        return x, y + 0.03 * torch.randn(count)
+
+    def model() -> nn.Module:
+        net = nn.Sequential(nn.Linear(10, 64), nn.Tanh(), nn.Linear(64, 1))
+        nn.init.normal_(net[0].weight, std=2)
+        return net
+
+    return _study(draw, 128, model, epochs=80, batch_size=32)
+
+
+def rings() -> dict:
+    """Three classes in rings among 12 features, learned by SGD at a constant rate."""
+
+    def draw(count: int) -> Rows:
+        x = torch.randn(count, 12)
+        radius = x[:, :2].norm(dim=1) + 0.1 * torch.randn(count)
+        return x, torch.bucketize(radius, torch.tensor([0.9, 1.5]))
+
+    training = {"optimizer": "sgd", "momentum": 0.9, "epochs": 40, "batch_size": 32}
+    return _study(draw, 256, lambda: _dense(12, 48, 3), **training)
+
+
+TUNED_ON = regression, classes, convolutional, momentum, fine_tuning, grokking, parity, deep
+HELD_OUT = images, transfer, large_start, rings
+TASKS = {task.__name__: task for task in (*HELD_OUT, *TUNED_ON)}
 
 
 @cache

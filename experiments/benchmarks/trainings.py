@@ -110,7 +110,7 @@ def trainings() -> None:
         own = [ours(task, seed) for seed in SEEDS]
         peers = (statistics.median(peer(task, seed) for seed in SEEDS) for peer in PEERS.values())
         row(
-            f"`{name}`" + " (tuned on)" * (name in TUNED_ON),
+            f"`{name}`" + " (tuned on)" * (TASKS[name] in TUNED_ON),
             f"{task.gain / task.spread:.1f}",
             f"{statistics.median(own):g}",
             f"{sum(count <= DEFAULT_BUDGET for count in own)} of {len(own)}",
