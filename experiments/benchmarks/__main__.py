@@ -14,6 +14,7 @@ from experiments.benchmarks import (
     own_training,
     scale,
     searching,
+    sharing,
     solving,
     studies,
     training,
@@ -27,7 +28,7 @@ BENCHMARKS = {
         *(studies.trials, studies.whole, training.linear, training.networks),
         *(searching.efficiency, searching.digits, solving.exact, nested.nested),
         *(own_training.examples, own_training.overhead, own_training.large),
-        trainings.trainings,
+        *(trainings.trainings, sharing.sharing),
         *(scale.experiments, scale.tables, scale.many_trials),
     )
 }

@@ -31,11 +31,16 @@ class Grid:
     curves: np.ndarray  # [strength, rate, seed, epoch, column], NaN where training diverged
 
     def place(self, setting: dict) -> tuple[int, int]:
-        """The nearest point."""
+        """The nearest point. A search may extend its ranges, and there it gets the worst one."""
+        strengths, strength = self.strengths[1:], setting.get("lambda") or self.strengths[1]
+        for values, value in ((self.rates, setting["lr"]), (strengths, strength)):
+            if not 0.999 * values[0] < value < 1.001 * values[-1]:
+                finite = np.where(np.isfinite(self.losses), self.losses, 0)
+                return np.unravel_index(finite.argmax(), finite.shape)
         rate = np.abs(np.log(self.rates / setting["lr"])).argmin()
         if not setting.get("lambda"):
             return 0, rate
-        return 1 + np.abs(np.log(self.strengths[1:] / setting["lambda"])).argmin(), rate
+        return 1 + np.abs(np.log(strengths / strength)).argmin(), rate
 
     @property
     def losses(self) -> np.ndarray:

@@ -27,8 +27,7 @@ class _Done(Exception):
 
 
 def ours(task: Grid, seed: int, sampler: str = "guided") -> float:
-    """The ranges do not extend themselves, since the grid ends where they do."""
-    arms = [replace(task.plan.arms[name], limits={}) for name in ("none", "l2")]
+    arms = [task.plan.arms[name] for name in ("none", "l2")]
     search = changed(task.plan.experiment.search, trials=MOST, sampler=sampler)
     experiment = changed(task.plan.experiment, seed=seed, search=search)
     searches = [rounds.Search(replace(arm, experiment=experiment)) for arm in arms]

@@ -54,8 +54,8 @@ class Engine:
         return self.submit(requests)()
 
     def _announce(self, pieces: list[Request]) -> Task:
-        first, settings = pieces[0], sum(len(piece.settings) for piece in pieces)
-        fitter = fitter_for(first.experiment)
+        first, fitter = pieces[0], fitter_for(pieces[0].experiment)
+        settings = sum(len(fitter.trainings(piece)) for piece in pieces)
         stage = "search" if first.draws[0].purpose == "search" else "confirm"
         kind, work = work_of(fitter, stage, settings, len(first.draws))
         return self.meter.task(kind, work, fitter.epochs[-1])

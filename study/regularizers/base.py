@@ -63,6 +63,19 @@ class Axis:
     log: bool = True
     step: float | None = None
 
+    def nearest(self, value: float) -> float:
+        """The nearest value that lies in the range, and on one of its steps if it has any."""
+        value = min(max(value, self.low), self.high)
+        if self.step:
+            value = round(self.low + self.step * round((value - self.low) / self.step), 12)
+        return float(value)
+
+    def place(self, value: float) -> float:
+        """The value's position in the range, from 0 at the low end to 1 at the high end."""
+        if self.log:
+            return math.log(value / self.low) / math.log(self.high / self.low)
+        return (value - self.low) / (self.high - self.low)
+
 
 @dataclass(frozen=True)
 class Scales:
@@ -178,6 +191,11 @@ class Regularizer:
     def runs_module(self) -> bool:
         """Whether the arm changes how the user's module is called, so that it must be tried."""
         return any((self.dropout, self.batch, self.ascent, self.average, self.penalty))
+
+    @property
+    def leaves_steps_alone(self) -> bool:
+        """Whether its strength only says which weights are scored, as a last epoch does."""
+        return len(self.strengths) == 1 and bool(self.average or self.last_epoch)
 
     @property
     def is_l2(self) -> bool:

@@ -20,7 +20,7 @@ from study.records import FORMAT, Manifest, Record
 from study.regularizers.base import Setting
 from study.run.provenance import provenance
 from study.run.resolve import resolve
-from study.search.rounds import Search
+from study.search.guided import proposer_for
 from study.search.tuning import FOLDS_AT_ONCE, Checkpoints, SearchKey, tune
 
 Replay = Mapping[SearchKey, list[Setting]]
@@ -50,7 +50,8 @@ class Study:
             search, confirm = own.experiment.search, own.experiment.confirm
             rounds, confirmations = [], []
             for arm in own.searched[0].values():
-                settings = [Setting()] * min(Search(arm).total, arm.experiment.search.round_size)
+                trials = min(proposer_for(arm, None).total, arm.experiment.search.round_size)
+                settings = [Setting()] * trials
                 rounds.append(arm.request(settings, draws("search", search.replicates)))
                 confirmations.append(arm.request([{}], draws("confirm", confirm.replicates)))
             folds = min(FOLDS_AT_ONCE, len(own.searched))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from study.comparison import explanations, profiles
 from study.comparison.plan import Plan
 from study.engine.meter import REPORT, REPORT_SECONDS, TRIAL_SECONDS, TRIALS, Kind, work_of
-from study.search.rounds import Search
+from study.search.guided import proposer_for
 from study.training.models import model_for
 
 
@@ -27,12 +27,12 @@ def _parts(plan: Plan) -> Iterator[tuple[Kind, float]]:
     for place in (plan.searched[0], *zero_started[:1]):
         for arm in place.values():
             replicates = arm.experiment.search.replicates * places
-            yield work_of(arm.fitter, "search", Search(arm).total, replicates)
+            yield work_of(arm.fitter, "search", proposer_for(arm, None).trainings, replicates)
             yield work_of(arm.fitter, "confirm", 1, confirmations)
     is_linear = model_for(experiment).has_coefficients
     points = explanations.PATH_POINTS if is_linear else profiles.POINTS
     for arm in plan.arms.values():
-        yield TRIALS, Search(arm).total * TRIAL_SECONDS
+        yield TRIALS, proposer_for(arm, None).total * TRIAL_SECONDS
         if arm.regularizer.strength:  # the winner at other strengths
             yield work_of(arm.fitter, "search", points, experiment.search.replicates)
         if plan.design.classes and not arm.measure.metric:  # the most accurate trial

@@ -1,6 +1,7 @@
 """Anchors: settings that an arm borrows from other arms, so that its search cannot miss them."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from study.records import Trial
 from study.regularizers import CONTROL
@@ -25,24 +26,21 @@ def anchors(arm: Arm, space: Space, winners: Mapping[str, Trial]) -> list[Settin
     - for a combination, the best part's winner, with the other strengths at their weak ends.
     """
     neutral = arm.regularizer.neutral
-    weak = {name: min(max(neutral[name], space[name].low), space[name].high) for name in neutral}
+    weak = {name: space[name].nearest(value) for name, value in neutral.items()}
     parts = [winners[name] for name in arm.regularizer.parts if name in winners]
     parts.sort(key=lambda trial: trial.error, reverse=True)
     together = {name: value for part in parts for name, value in part.setting.items()}
     control = [winners[CONTROL].setting] if CONTROL in winners else []
     borrowed = [together, *control, parts[-1].setting] if parts else control
-    return [_allowed(arm, space, weak | setting) for setting in borrowed]
+    return [allowed(arm, space, weak | setting) for setting in borrowed]
 
 
-def _allowed(arm: Arm, space: Space, setting: Setting) -> Setting:
+def allowed(arm: Arm, space: Space, setting: Setting) -> Setting:
     """The nearest setting within the ranges that the user set, and on the steps of each axis."""
     result = {}
     for name, axis in space.items():
-        low, high = (axis.low, axis.high)
         if name in arm.limits and axis.step in (None, 1):
-            low, high = min(low, arm.limits[name][0]), max(high, arm.limits[name][1])
-        value = min(max(setting[name], low), high)
-        if axis.step:
-            value = round(axis.low + axis.step * round((value - axis.low) / axis.step), 12)
-        result[name] = float(value)
+            least, most = arm.limits[name]
+            axis = replace(axis, low=min(axis.low, least), high=max(axis.high, most))
+        result[name] = axis.nearest(setting[name])
     return result

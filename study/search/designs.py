@@ -17,17 +17,17 @@ def free(space: Space) -> Space:
     return {name: axis for name, axis in space.items() if axis.low < axis.high}
 
 
-def _values(axis: Axis, shares: np.ndarray) -> np.ndarray:
+def values(axis: Axis, shares: np.ndarray) -> np.ndarray:
     """Maps shares in [0, 1] to values on the axis.
 
     Each value of a stepped axis gets an equal share.
     """
     margin = (axis.step or 0) / 2
     low, high = axis.low - margin, axis.high + margin
-    values = low * (high / low) ** shares if axis.log else low + (high - low) * shares
+    found = low * (high / low) ** shares if axis.log else low + (high - low) * shares
     if axis.step:
-        values = (axis.low + axis.step * np.round((values - axis.low) / axis.step)).round(12)
-    return np.asarray(values).clip(axis.low, axis.high)
+        found = (axis.low + axis.step * np.round((found - axis.low) / axis.step)).round(12)
+    return np.asarray(found).clip(axis.low, axis.high)
 
 
 def placed(space: Space, shares: np.ndarray) -> list[Setting]:
@@ -37,7 +37,7 @@ def placed(space: Space, shares: np.ndarray) -> list[Setting]:
     """
     columns = {name: np.full(len(shares), float(axis.low)) for name, axis in space.items()}
     for (name, axis), column in zip(free(space).items(), shares.T, strict=True):
-        columns[name] = _values(axis, column)
+        columns[name] = values(axis, column)
     rows = zip(*(column.tolist() for column in columns.values()), strict=True)
     return [dict(zip(space, row, strict=True)) for row in dict.fromkeys(rows)] or [{}]
 

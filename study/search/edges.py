@@ -40,12 +40,12 @@ def pressed(
     for key, axis in space.items():
         if len({trial.setting[key] for trial in trials}) < 2:
             continue
-        upper = _place(axis, winner.setting[key]) > 0.5
+        upper = axis.place(winner.setting[key]) > 0.5
         is_weak_end = key in neutral and upper == (neutral[key] > winner.setting[key])
         if is_weak_end and (is_as_if_off or regularizer.parts):
             continue  # a weaker strength could only come closer to the control, or the other parts
-        own = abs(upper - _place(axis, winner.setting[key]))
-        placed = [(trial, abs(upper - _place(axis, trial.setting[key]))) for trial in trials]
+        own = abs(upper - axis.place(winner.setting[key]))
+        placed = [(trial, abs(upper - axis.place(trial.setting[key]))) for trial in trials]
         # A short search may place no trial within the edge, and then its outermost one counts.
         is_outermost = own <= max(EDGE, min(INSIDE, *(distance for _, distance in placed)))
         is_flat = any(
@@ -68,10 +68,3 @@ def widened(axis: Axis, limits: Ends, upper: bool, factor: int) -> Axis | None:
         return replace(axis, high=high) if high > axis.high else None
     low = max(least, axis.low // factor if axis.step == 1 else float(f"{axis.low / factor:.12g}"))
     return replace(axis, low=low) if low < axis.low else None
-
-
-def _place(axis: Axis, value: float) -> float:
-    """The value's position in its range, from 0 at the low end to 1 at the high end."""
-    if axis.log:
-        return math.log(value / axis.low) / math.log(axis.high / axis.low)
-    return (value - axis.low) / (axis.high - axis.low)

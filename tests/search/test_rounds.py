@@ -2,7 +2,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from torch import nn
 
 from study.comparison.plan import plan
 from study.errors import BadInput
@@ -12,8 +11,7 @@ from study.regularizers import REGULARIZERS
 from study.regularizers.base import Axis
 from study.search import designs, optuna_study, rounds, winners
 from study.search.rounds import Search
-from tests.fits import rows
-from tests.studies import prepared, unstored
+from tests.studies import prepared
 
 LOSS = Measure()
 QUICK = {"search.replicates": 2, "training.epochs": 20}
@@ -140,15 +138,3 @@ def test_a_replay_trains_the_given_settings():
     again = replace(Search(first.arm), replay=[t.setting for t in first.trials])
     rounds.run(prepared(None, QUICK)[2], [again])
     assert again.trials == first.trials
-
-
-def test_a_guided_search_opens_beyond_the_controls_best_rate():
-    small = {"search.trials": 4, "confirm.replicates": 2, "training.epochs": 4}
-    main = unstored(None, small, data=rows(), model=lambda: nn.Linear(5, 3)).main
-    control, decay = main.arms["none"], main.arms["l2"]
-    best = min(control.trials[:4], key=lambda trial: trial.val_loss).setting["lr"]
-    steps = main.experiment.training.steps(main.design.search_rows)
-    *guessed, anchor = (trial.setting for trial in decay.trials[:4])
-    assert all(best < setting["lr"] for setting in guessed)
-    assert [s["lr"] * s["lambda"] * steps for s in guessed] == pytest.approx([4, 10, 1.5])
-    assert anchor["lr"] == best

@@ -7,6 +7,8 @@ alone, never from the workers, free memory or timing.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
+from operator import itemgetter
 from typing import ClassVar
 
 from study.config.resolved import ResolvedExperiment
@@ -24,6 +26,7 @@ Fit = Callable[[Resources, Sequence[Request]], list[Outcome]]
 COHORT_PARAMETERS = 2**18
 COHORT_CELLS = 2**22  # input values of all replicates
 COHORT_REPLICATES = 128
+MOST_SHARED = 4  # trials in one training. Each weight average needs a copy of the weights.
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,20 @@ class Fitter(ABC):
     def torch_lines(self, design: Design, regularizer: Regularizer, setting: Setting) -> str:
         """Code that repeats the fit."""
 
+    def shares_training(self, regularizer: Regularizer) -> bool:
+        """Whether one training can score this arm's strengths at one learning rate."""
+        return False
+
+    def trainings(self, request: Request) -> list[tuple[Setting, ...]]:
+        """The request's settings, with the neighbours that can share a training grouped."""
+        can_share = (
+            request.wanted == "losses" and not request.pruner and "lr" in request.settings[0]
+        )
+        if not (can_share and self.shares_training(self.experiment.regularizer(request.arm))):
+            return [(setting,) for setting in request.settings]
+        groups = (list(group) for _, group in groupby(request.settings, itemgetter("lr")))
+        return [chunk for group in groups for chunk in even_chunks(group, MOST_SHARED)]
+
     def cut(self, request: Request) -> list[list[Request]]:
         """Cuts the request into pieces that can run on any worker: [trials][replicates].
 
@@ -79,10 +96,9 @@ class Fitter(ABC):
         """
         trials, replicates = self.cohort_shape(request.size, len(request.settings))
         draws = [request.draws] if request.pruner else even_chunks(request.draws, replicates)
-        return [
-            [replace(request, settings=settings, draws=part) for part in draws]
-            for settings in even_chunks(request.settings, trials)
-        ]
+        if len(groups := self.trainings(request)) == len(request.settings):
+            groups = even_chunks(request.settings, trials)
+        return [[replace(request, settings=own, draws=part) for part in draws] for own in groups]
 
 
 def filled(members: int, size: Size, trials: int, room: int = 1) -> tuple[int, int]:

@@ -34,7 +34,7 @@ def train_all(resources: Resources, requests: Sequence[Request]) -> list[Outcome
 
 def _trained(request: Request, replicates: Sequence[Replicate], resources: Resources) -> Outcome:
     experiment, regularizer = request.experiment, request.experiment.regularizer(request.arm)
-    if len(request.settings) == 1 and not model_for(experiment).built_in:
+    if len(Stacking(experiment).trainings(request)) == 1 and not model_for(experiment).built_in:
         return one_by_one.trained(request, replicates, resources)
     trials, epochs = len(request.settings), experiment.training.epochs
     watch: Watch | None = request.pruner(trials) if request.pruner else None

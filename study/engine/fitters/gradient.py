@@ -15,7 +15,7 @@ GPU_FACTOR = 64
 class Plain(Fitter):
     """Trains a module as it is, with an optimizer of `torch.optim`."""
 
-    copies = 8
+    copies = 10
 
     @staticmethod
     def load() -> Fit:
@@ -46,6 +46,9 @@ class Plain(Fitter):
     def cohort_shape(self, size: Size, trials: int) -> tuple[int, int]:
         return 1, 1
 
+    def shares_training(self, regularizer: Regularizer) -> bool:
+        return regularizer.leaves_steps_alone
+
     def torch_lines(self, design: Design, regularizer: Regularizer, setting: Setting) -> str:
         return lines.training_loop(self.experiment, design, regularizer, setting)
 
@@ -57,6 +60,10 @@ class OwnLoop(Plain):
     def description(self) -> str:
         epochs = self.experiment.training.epochs
         return f"trained by your own loop for {epochs:,} epoch{'s' * (epochs > 1)}"
+
+    def shares_training(self, regularizer: Regularizer) -> bool:
+        """A loop keeps any average of the weights itself."""
+        return regularizer.leaves_steps_alone and not regularizer.average
 
     def torch_lines(self, design: Design, regularizer: Regularizer, setting: Setting) -> str:
         return lines.loop_setting(self.experiment, setting)
@@ -80,3 +87,7 @@ class Stacking(Plain):
         members = max(1, room * COHORT_PARAMETERS // size.parameters)
         trials, replicates = filled(members, size, trials, room)
         return trials, replicates if model_for(self.experiment).built_in else 1
+
+    def shares_training(self, regularizer: Regularizer) -> bool:
+        """One more member of a built-in model's cohort costs too little to be worth saving."""
+        return regularizer.leaves_steps_alone and not model_for(self.experiment).built_in

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 import torch
@@ -14,14 +14,13 @@ from study.data.replicate import Replicate
 from study.engine.fitters.details import Predictions, details
 from study.engine.requests import Request
 from study.engine.resources import Resources
-from study.regularizers.base import Regularizer
+from study.regularizers.base import Regularizer, Setting
 from study.tasks.base import BuiltInTask
-from study.training.decay_mask import penalized
 from study.training.models import model_for
 from study.training.outcome import DIVERGENCE, HELD_OUT, L1_NORM, NORM, TRAIN, Outcome, joined
 from study.training.plain import loop, own_loop
 from study.training.plain.forward import placement
-from study.training.plain.history import History
+from study.training.plain.history import Ending, History
 from study.training.plain.scorer import Point, Scorer
 from study.training.plain.structure import structure
 from study.training.torch_state import repeatable
@@ -37,31 +36,69 @@ def train_all(resources: Resources, requests: Sequence[Request]) -> list[Outcome
 
 
 def trained(request: Request, replicates: Sequence[Replicate], resources: Resources) -> Outcome:
-    """Trains the request's one trial.
+    """Trains the request's one trial, or its trials that share a training.
 
-    If it is pruned in the first replicate, it stops there in all.
+    If a trial is pruned in the first replicate, it stops there in all.
     """
-    experiment, (setting,) = request.experiment, request.settings
-    regularizer = experiment.regularizer(request.arm, resources.code.functions)
-    last, watch = experiment.training.epochs, request.pruner(1) if request.pruner else None
-    if regularizer.last_epoch:
-        last = int(min(last, regularizer.last_epoch(setting)))
-    parts, pruned_at = [], 0
+    if len(request.settings) > 1:
+        return joined([_shared(request, replicate, resources) for replicate in replicates], 1)
+    regularizer = request.experiment.regularizer(request.arm, resources.code.functions)
+    (setting,), watch = request.settings, request.pruner(1) if request.pruner else None
+    parts, last, pruned_at = [], _last_epoch(request, setting), 0
     for replicate in replicates:
-        history = History(Scorer(experiment, replicate, request.wanted == "scores"), last, watch)
-        with _fitted(resources, request, regularizer, history) as (module, start):
+        scorer = Scorer(request.experiment, replicate, request.wanted == "scores")
+        history = History(scorer, last, watch)
+        with _fitted(resources, regularizer, setting, history) as (module, start):
             last, watch = history.last, None
             pruned_at = last if history.is_pruned else pruned_at
-            parts.append(_outcome(resources, request, module, start, history, pruned_at))
+            ending = history.finish(module)
+            fitted = _details(resources, request, module, start, history, ending.point)
+            parts.append(_outcome(history, ending, fitted, pruned_at))
     return joined(parts, 1)
+
+
+def _last_epoch(request: Request, setting: Setting) -> int:
+    epochs = request.experiment.training.epochs
+    stop = request.experiment.regularizer(request.arm).last_epoch
+    return int(min(epochs, stop(setting))) if stop else epochs
+
+
+def _shared(request: Request, replicate: Replicate, resources: Resources) -> Outcome:
+    """Scores several last epochs, or several averages of the weights, in one training."""
+    regularizer, settings = request.experiment.regularizer(request.arm), request.settings
+    scorer = Scorer(request.experiment, replicate, in_full=False)
+    stops = [_last_epoch(request, setting) for setting in settings]
+    histories = [History(scorer, max(stops), stops=stops) for _ in settings]
+    if not regularizer.average:  # then all trials score the same weights
+        histories = histories[:1] * len(settings)
+    longest = histories[at := stops.index(max(stops))]
+    others = [pair for pair in zip(settings, histories, strict=True) if pair[1] is not longest]
+    with _fitted(resources, regularizer, settings[at], longest, others) as (module, _):
+        # A fit that diverged, or a loop that returned early, has not reached every stop.
+        endings = [
+            own.endings.get(stop) or own.finish(module)
+            for own, stop in zip(histories, stops, strict=True)
+        ]
+    parts = [_outcome(longest, ending, np.full((1, 1), None)) for ending in endings]
+    if longest.reads_stop:  # the user's loop may train otherwise for an earlier stop
+        alone = (replace(request, settings=(setting,)) for setting in settings)
+        parts = [
+            part if stop == max(stops) else trained(own, [replicate], resources)
+            for part, stop, own in zip(parts, stops, alone, strict=True)
+        ]
+    return joined(parts, 0)
 
 
 @contextmanager
 def _fitted(
-    resources: Resources, request: Request, regularizer: Regularizer, history: History
+    resources: Resources,
+    regularizer: Regularizer,
+    setting: Setting,
+    history: History,
+    others: Sequence[tuple[Setting, History]] = (),
 ) -> Iterator[tuple[nn.Module, np.ndarray | None]]:
     """The trained module, and a linear model's first weights."""
-    experiment, (setting,), code = request.experiment, request.settings, resources.code
+    experiment, code = history.scorer.experiment, resources.code
     replicate, live = history.scorer.replicate, history.scorer.parts[TRAIN].live
     seed, model = seeds.derived(replicate.seed, "start"), model_for(experiment)
     holders = code.functions, None if live is None else live.part
@@ -72,7 +109,7 @@ def _fitted(
             return
         with model.started(replicate, code, setting) as module:
             start = _matrix(module) if model.has_coefficients else None
-            loop.train(module, code, regularizer, setting, history)
+            loop.train(module, code, regularizer, setting, history, others)
             yield module, start
 
 
@@ -96,18 +133,28 @@ def _ceiling(history: History) -> float:
     return DIVERGENCE * start
 
 
-def _outcome(
+def _outcome(history: History, ending: Ending, fitted: np.ndarray, pruned_at: int = 0) -> Outcome:
+    curves, unit = ending.curves.copy(), history.scorer.replicate.y_scale**2
+    curves[:, :NORM] *= unit
+    return Outcome(
+        curves=curves[None, None],
+        final=np.array([[[*curves[-1, :L1_NORM], ending.l1_norm, ending.nonzeros]]]),
+        ceiling=np.full((1, 1), _ceiling(history) * unit),
+        pruned_at=np.full((1, 1), pruned_at),
+        fitted=fitted,
+    )
+
+
+def _details(
     resources: Resources,
     request: Request,
     module: nn.Module,
     start: np.ndarray | None,
     history: History,
-    pruned_at: int,
-) -> Outcome:
-    (curves, point), scorer = history.finish(module), history.scorer
-    unit, weights = scorer.replicate.y_scale**2, penalized(module, request.experiment)
-    curves[:, :NORM] *= unit
-    sizes = [sum(size(w).item() for w in weights) for size in (_l1_norm, torch.count_nonzero)]
+    point: Point,
+) -> np.ndarray:
+    """`Outcome.fitted`"""
+    scorer = history.scorer
     fitted = details(resources, request, [scorer.replicate], _predictions(module, start, point))
     draw, forward = request.draws[0], scorer.forward(module)
     if request.wanted == "scores" and draw.number == 0:
@@ -119,17 +166,7 @@ def _outcome(
         example = forward.call.arguments(forward.example.to(*placement(module)))
         fitted[0, 0].module, fitted[0, 0].unsaved = try_export(module, example)
         fitted[0, 0].call = asdict(forward.call) | {"is_tensor": torch.is_tensor(forward.example.x)}
-    return Outcome(
-        curves=curves[None, None],
-        final=np.array([[[*curves[-1, :L1_NORM], *sizes]]]),
-        ceiling=np.full((1, 1), _ceiling(history) * unit),
-        pruned_at=np.full((1, 1), pruned_at),
-        fitted=fitted,
-    )
-
-
-def _l1_norm(weight: torch.Tensor) -> torch.Tensor:
-    return weight.abs().sum()
+    return fitted
 
 
 def _predictions(module: nn.Module, start: np.ndarray | None, point: Point) -> Predictions:

@@ -1,36 +1,58 @@
 """The scores of one fit from epoch to epoch, and whether it should go on."""
 
 import math
+from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
 from torch import nn
 
 from study.training import pulse
-from study.training.decay_mask import decayed, penalized
+from study.training.decay_mask import decayed
 from study.training.outcome import NORM, TRAIN, Watch, checkpoints, judged_column
 from study.training.plain.scorer import Point, Scorer
 
 
+class Ending(NamedTuple):
+    """A fit as it is when a trial ends."""
+
+    curves: np.ndarray  # [checkpoint, column]
+    point: Point  # the final scores
+    l1_norm: float
+    nonzeros: float
+
+
 class History:
-    def __init__(self, scorer: Scorer, last: int, watch: Watch | None = None) -> None:
-        """The fit ends after the epoch `last`, which `watch` may lower."""
+    def __init__(
+        self, scorer: Scorer, last: int, watch: Watch | None = None, stops: Collection[int] = ()
+    ) -> None:
+        """The fit ends after the epoch `last`, which `watch` may lower.
+
+        `stops` are the last epochs of other trials that share this training.
+        """
         self.scorer, self.last, self._watch = scorer, last, watch
         self._marks = checkpoints(scorer.experiment.training.epochs)
         self._points: dict[int, list[float]] = {}
         self._latest: Point | None = None  # None if the module has changed since
+        self._stops, self.endings = set(stops), dict[int, Ending]()
         self.epoch, self.is_pruned, self.has_failed = 0, False, False
         self.start = math.nan  # the size of the loss before training
         self.layer_norms: dict[int, dict[str, float]] = {}  # by epoch, in a confirmation
+        self.reads_stop = False  # whether the user's loop has looked at the last epoch
+
+    def _weights(self, module: nn.Module) -> dict[str, nn.Parameter]:
+        """The penalized ones. They are looked up each time, since a loop may change its layers."""
+        names = (name for name, flag in decayed(module, self.scorer.experiment).items() if flag)
+        return {name: module.get_parameter(name) for name in names}
 
     def _point(self, module: nn.Module, is_complete: bool) -> Point:
-        return self.scorer.point(module, penalized(module, self.scorer.experiment), is_complete)
+        return self.scorer.point(module, [*self._weights(module).values()], is_complete)
 
     def _note_layers(self, module: nn.Module) -> None:
         if self.scorer.in_full:
-            names = (name for name, flag in decayed(module, self.scorer.experiment).items() if flag)
             self.layer_norms[self.epoch] = {
-                name.removesuffix(".weight"): module.get_parameter(name).detach().norm().item()
-                for name in names
+                name.removesuffix(".weight"): weight.detach().norm().item()
+                for name, weight in self._weights(module).items()
             }
 
     def begin(self, module: nn.Module) -> None:
@@ -38,13 +60,18 @@ class History:
         self.start = float(np.abs(self._point(module, False).columns[:NORM]).max())
 
     def scores(self, epoch: int) -> bool:
-        return epoch in self._marks
+        return epoch in self._marks or epoch in self._stops
 
     def record(self, module: nn.Module, epoch: int) -> None:
         self.epoch, self._latest = epoch, None
         pulse.reached(epoch)
-        if not self.scores(epoch):
-            return
+        if epoch in self._marks:
+            self._score(module, epoch)
+        if due := {stop for stop in self._stops if stop <= epoch}:
+            self.endings |= dict.fromkeys(due, self.finish(module))
+            self._stops -= due
+
+    def _score(self, module: nn.Module, epoch: int) -> None:
         self._note_layers(module)
         self._latest = self._point(module, is_complete=epoch == self.last)
         columns = self._points[epoch] = self._latest.columns
@@ -54,11 +81,8 @@ class History:
             if self._watch(epoch, np.array([judged]))[0]:
                 self.last, self.is_pruned = epoch, True
 
-    def finish(self, module: nn.Module) -> tuple[np.ndarray, Point]:
-        """The curves [checkpoint, column], and the final scores.
-
-        A checkpoint that was not scored repeats the last one that was.
-        """
+    def finish(self, module: nn.Module) -> Ending:
+        """A checkpoint that was not scored repeats the last one that was."""
         final = self._latest
         if final is None or not (final.is_complete or self.is_pruned or self.has_failed):
             final = self._point(module, is_complete=True)
@@ -67,7 +91,11 @@ class History:
             columns = final.columns if epoch >= self.epoch else self._points.get(epoch, columns)
             curves.append(columns)
         curves[-1] = final.columns
-        return np.array(curves), final
+        weights = self._weights(module).values()
+        l1_norm = sum(weight.abs().sum().item() for weight in weights)
+        return Ending(
+            np.array(curves), final, l1_norm, sum(int(w.count_nonzero()) for w in weights)
+        )
 
     @property
     def first_loss(self) -> float:

@@ -1,6 +1,6 @@
 """regstudy's own loop for one module."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import partial
 
@@ -24,9 +24,17 @@ from study.usercode.code import UserCode
 
 
 def train(
-    module: nn.Module, code: UserCode, arm: Regularizer, setting: Setting, history: History
+    module: nn.Module,
+    code: UserCode,
+    arm: Regularizer,
+    setting: Setting,
+    history: History,
+    others: Sequence[tuple[Setting, History]] = (),
 ) -> None:
-    """Gradients must be off, and torch's global generator seeded for the module's own dropout."""
+    """Gradients must be off, and torch's global generator seeded for the module's own dropout.
+
+    `others` are further averages of the weights, which are scored along the way.
+    """
     scorer = history.scorer
     experiment, seed, rows = scorer.experiment, scorer.replicate.seed, scorer.parts[TRAIN]
     training, forward = experiment.training, scorer.forward(module)
@@ -34,15 +42,21 @@ def train(
     values = [p for p in module.parameters() if p.requires_grad]
     # Sparse and expanded buffers are constants, and cannot be written to.
     buffers = [b for b in module.buffers() if b.layout == torch.strided and b.is_contiguous()]
-    columns = {
-        name: torch.tensor([[value]], dtype=rows.dtype, device=training.device)
-        for name, value in setting.items()
-    }
-    changes = arm.batch and BatchChanges(arm.batch, columns, [scorer.replicate])
+
+    def columns(setting: Setting) -> dict[str, Tensor]:
+        as_column = partial(torch.tensor, dtype=rows.dtype, device=training.device)
+        return {name: as_column([[value]]) for name, value in setting.items()}
+
+    changes = arm.batch and BatchChanges(arm.batch, columns(setting), [scorer.replicate])
     ascent = arm.ascent and Ascent(values, buffers, [stream], arm.ascent(setting))
-    share = arm.average(columns, count // training.epochs).item() if arm.average else 1
-    match_buffers = partial(match_batch_norm, scorer, module, module)
-    average = Average(values, buffers, share, match_buffers) if share < 1 else None
+
+    def average_of(setting: Setting) -> Average | None:
+        per_epoch = count // training.epochs
+        share = arm.average(columns(setting), per_epoch).item() if arm.average else 1
+        match_buffers = partial(match_batch_norm, scorer, module, module)
+        return Average(values, buffers, share, match_buffers) if share < 1 else None
+
+    scored = [(own, average_of(each)) for each, own in (*others, (setting, history))]
     steps = Steps(module, experiment, code, arm, setting, count, ascent)
     history.begin(module)
     with dropping(module, stream, partial(arm.dropout, setting)) if arm.dropout else nullcontext():
@@ -52,13 +66,15 @@ def train(
             for read in pulse.following(reading, epoch, len(batches)):
                 batch = read.to(training.device, rows.dtype)
                 steps.take(*_loss_of(module, forward, batch, changes))
-                if average:
-                    average.update()
-            with average.applied() if average and history.scores(epoch) else nullcontext():
-                history.record(module, epoch)
+                for _, average in scored:
+                    if average:
+                        average.update()
+            for own, average in scored:
+                with average.applied() if average and own.scores(epoch) else nullcontext():
+                    own.record(module, epoch)
             if epoch >= history.last or history.has_failed:
                 break
-    if average:
+    if average := scored[-1][1]:
         average.apply()
 
 

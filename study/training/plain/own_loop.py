@@ -13,6 +13,7 @@ from study.config.resolved import ResolvedExperiment
 from study.errors import BadInput
 from study.regularizers import REGULARIZERS, strength_named
 from study.regularizers.base import Regularizer, Setting
+from study.regularizers.procedures import STOP_EPOCH
 from study.tasks.classification import Classification
 from study.training.outcome import TRAIN
 from study.training.plain.history import History
@@ -145,6 +146,7 @@ def run_loop(
             "training.loop never called fit.report(model), so there is nothing to score. Call it "
             "after each epoch."
         )
+    history.reads_stop = STOP_EPOCH.name in watched.read
     if is_whole:  # a loop that was stopped early may not have read every value yet
         _check_read(experiment, regularizer, watched.read)
     return fit._reported()

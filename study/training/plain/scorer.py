@@ -23,8 +23,9 @@ from study.training.plain.scores import Scores, as_array
 from study.usercode.batches import Batch, logits, tensors
 from study.usercode.randomness import Randomness
 
-# Until a fit's last epoch, its training loss is measured on this many rows.
-SAMPLED_ROWS = 2_048
+# Until a fit's last epoch, its training loss is measured on this many rows. The report shows
+# the curves of a confirmation, so those get more rows.
+SAMPLED_ROWS, SAMPLED_ROWS_IN_FULL = 256, 2_048
 _CACHED_BYTES = 2**27  # of each part's batches, which are read once in a fit if they fit
 
 
@@ -62,6 +63,7 @@ class Scorer:
             Rows(replicate.x_held, replicate.y_held, experiment.training),
         )
         self._held_metrics = replicate.reported if in_full else replicate.metrics
+        self._sampled = SAMPLED_ROWS_IN_FULL if in_full else SAMPLED_ROWS
         self._seed = seeds.derived(replicate.seed, "scoring")
         self._forward: Forward | None = None
         self._cached: dict[tuple[int, bool], list[Batch]] = {}
@@ -88,7 +90,7 @@ class Scorer:
     ) -> Point:
         """`run` calls the module with other parameters than its own."""
         forward, (device, dtype) = self.forward(module), placement(module)
-        is_complete = is_complete or self.parts[TRAIN].count <= SAMPLED_ROWS
+        is_complete = is_complete or self.parts[TRAIN].count <= self._sampled
 
         def scores(part: int) -> Scores:
             batches = self._batches(part, is_sampled=part == TRAIN and not is_complete)
@@ -125,7 +127,7 @@ class Scorer:
         rows, blocks = self.parts[part], self.replicate.blocks
         groups = [np.arange(rows.count)]
         if is_sampled:
-            sample = seeds.stream(self._seed, "sample").choice(rows.count, SAMPLED_ROWS, False)
+            sample = seeds.stream(self._seed, "sample").choice(rows.count, self._sampled, False)
             groups = [np.sort(sample)]
         elif blocks and blocks[part] and isinstance(self.replicate.task, OwnLoss):
             # Then each block has a loss, even if only batches have one.
