@@ -147,16 +147,32 @@ def _drawing_from(x: torch.Tensor, y: torch.Tensor) -> Callable[[int], Rows]:
     return draw
 
 
-def images() -> dict:
-    """A convolutional network reads noisy digits. One label in five is wrong."""
-    x, y = _digits(0.5)
-    y = torch.where(torch.rand(len(y)) < 0.2, torch.randint(10, y.shape), y)
+def digits() -> dict:
+    """A convolutional network reads very noisy digits."""
+    x, y = _digits(1.0)
 
     def model() -> nn.Module:
         layers = nn.Conv2d(1, 12, 4, stride=2), nn.ReLU(), nn.Flatten(), nn.Linear(12 * 9, 10)
         return nn.Sequential(*layers)
 
-    return _study(_drawing_from(x.view(-1, 1, 8, 8), y), 256, model, epochs=25, stacked=True)
+    draw = _drawing_from(x.view(-1, 1, 8, 8), y)
+    return _study(draw, 256, model, epochs=40, schedule="cosine", stacked=True)
+
+
+def patches() -> dict:
+    """One of three small patterns stands somewhere in a noisy image."""
+    shapes = torch.randn(3, 3, 3).sign()
+
+    def draw(count: int) -> Rows:
+        x, y = 0.6 * torch.randn(count, 1, 7, 7), torch.randint(3, (count,))
+        for at, (top, left) in enumerate(torch.randint(5, (count, 2)).tolist()):
+            x[at, 0, top : top + 3, left : left + 3] += shapes[y[at]]
+        return x, y
+
+    def model() -> nn.Module:
+        return nn.Sequential(nn.Conv2d(1, 8, 3), nn.ReLU(), nn.Flatten(), nn.Linear(8 * 25, 3))
+
+    return _study(draw, 384, model, epochs=25, batch_size=64, schedule="cosine", stacked=True)
 
 
 def transfer() -> dict:
@@ -206,7 +222,7 @@ def rings() -> dict:
 
 
 TUNED_ON = regression, classes, convolutional, momentum, fine_tuning, grokking, parity, deep
-HELD_OUT = images, transfer, large_start, rings
+HELD_OUT = digits, patches, transfer, large_start, rings
 TASKS = {task.__name__: task for task in (*HELD_OUT, *TUNED_ON)}
 
 

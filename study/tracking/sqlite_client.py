@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from mlflow import MlflowClient
-from mlflow.entities import FileInfo
+from mlflow.entities import FileInfo, Run
 
 from study.tracking.locations import folder_to_read, folder_to_write
 
@@ -22,6 +22,12 @@ class SqliteClient(MlflowClient):
         if run_id not in self._locations:
             self._locations[run_id] = self.get_run(run_id).info.artifact_uri
         return self._locations[run_id]
+
+    def create_run(self, *arguments: Any, **keywords: Any) -> Run:
+        """Notes where the run's files belong, which would otherwise take a query of its own."""
+        run = super().create_run(*arguments, **keywords)
+        self._locations[run.info.run_id] = run.info.artifact_uri
+        return run
 
     def log_artifact(self, run_id: str, local_path: Any, artifact_path: str | None = None) -> None:
         if folder := folder_to_write(self.database, self._location(run_id)):
