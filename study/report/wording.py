@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from study.records import Comparison, Estimate
 from study.records.measure import Measure
@@ -10,6 +10,7 @@ from study.regularizers import CONTROL, strength_named
 from study.regularizers.base import Setting
 
 ABSENT = "–"
+DIGITS = 3  # the usual number of significant digits
 # By `Change.answer`: after an arm's name, and in a table.
 EFFECTS = {
     "helps": "helps",
@@ -35,18 +36,27 @@ _AUTOMATIC = re.compile(r"[@$~]|:(?=\S)|(?<=www)\.", re.IGNORECASE)
 _LIST_MARKER = re.compile(r"^(\d*)((?<=\d)[.)](?= |$)|(?<!\d)[-+=])")
 
 
-def number(value: float | None) -> str:
-    """Three significant digits."""
+def number(value: float | None, digits: int = DIGITS) -> str:
+    """The value with this many significant digits."""
     if value is None or math.isnan(value):
         return ABSENT
-    size = float(f"{abs(value):.3g}")
+    size = float(f"{abs(value):.{digits}g}")
     if math.isinf(size):
         text = "∞"
     elif 1e3 <= size < 1e7:
-        text = f"{size:,.0f}"
+        text = f"{size:,.12g}"
     else:
-        text = re.sub(r"e\+?(-?)0*", r"e\1", f"{size:.3g}")
+        text = re.sub(r"e\+?(-?)0*", r"e\1", f"{size:.{digits}g}")
     return f"−{text}" if value < 0 else text
+
+
+def distinct_numbers(values: Sequence[float], most_digits: int = 6) -> list[str]:
+    """The values, with more digits than usual if some that differ would otherwise look equal.
+
+    If `most_digits` digits tell no more of them apart, they keep the usual number of digits.
+    """
+    written = ([number(v, digits) for v in values] for digits in range(DIGITS, most_digits + 1))
+    return max(written, key=lambda texts: len(set(texts)))
 
 
 def signed(value: float) -> str:

@@ -1,4 +1,5 @@
 import csv
+import io
 import json
 import pickle
 import re
@@ -11,9 +12,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
+from PIL import Image
 
 from study.records import FORMAT, Record
-from study.report.figures.charts import Chart, Line, Panel, Scale
+from study.report.figures.charts import Chart, Dots, Line, Panel, Scale
 from study.report.figures.drawing import draw
 from study.report.files import write_report
 from study.report.spreadsheets import spreadsheets
@@ -165,6 +167,38 @@ def test_users_text_stays_text(tmp_path):
 def test_any_losses_can_be_drawn_on_a_log_scale(losses):
     panel = Panel("", Scale(), Scale(log=True), [Line([1, 2], losses, "black", r"$\x$")])
     assert draw(Chart("losses", "", [panel], height=0.5)).startswith(b"\x89PNG")
+
+
+def where(panel, channel):
+    """The rows and the columns of the picture's pure red (0), green (1) or blue (2) pixels."""
+    picture = Image.open(io.BytesIO(draw(Chart("chart", "", [panel])))).convert("RGB")
+    return np.nonzero(np.abs(np.asarray(picture) - 255 * np.eye(3)[channel]).max(-1) < 20)
+
+
+def test_marks_are_drawn_at_their_values():
+    places = {"#f00": (0, 1), "#0f0": (1, 100), "#00f": (4, 1000)}
+    marks = [Dots([x], [y], colour) for colour, (x, y) in places.items()]
+    panel = Panel("", Scale(), Scale(log=True), marks)
+    red, green, blue = (np.mean(where(panel, channel), 1) for channel in range(3))
+    assert red[0] > blue[0] and red[1] < blue[1]
+    assert (green - red) / (blue - red) == pytest.approx([2 / 3, 1 / 4], abs=0.01)
+
+
+def test_a_line_breaks_at_a_missing_value_and_stays_inside_its_panel():
+    broken = Line([0, 1, 2, 3, 4], [1, 1, None, 1, 1], "#f00")
+    falling = Line([0, 4], [100, 1e-30], "#00f")
+    panel = Panel("", Scale(), Scale(log=True, floor=0.9), [broken, falling])
+    (level, columns), (rows, _) = where(panel, 0), where(panel, 2)
+    assert np.diff(np.unique(columns)).max() == pytest.approx(np.ptp(columns) / 2, rel=0.02)
+    assert level.max() < rows.max() < level.max() + 30
+
+
+def test_drawing_a_report_does_not_import_matplotlibs_slow_figures():
+    code = "import sys, study.report.files, study.report.figures.loss_plot; print(*sys.modules)"
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    )
+    assert not {"matplotlib.figure", "torch", "mlflow", "pandas"} & set(loaded.stdout.split())
 
 
 def test_the_verdict_and_the_summary_need_no_plotting():

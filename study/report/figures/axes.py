@@ -1,8 +1,4 @@
-"""An axis's limits and ticks.
-
-Logarithms are taken here and drawn on linear axes: matplotlib's own log axes, with their minor
-ticks and typeset labels, take several times as long to draw.
-"""
+"""An axis's limits and ticks."""
 
 import math
 from dataclasses import dataclass
@@ -12,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from study.report.figures.charts import Scale, Values
-from study.report.wording import number
+from study.report.wording import distinct_numbers
 
 Array = NDArray[np.float64]
 
@@ -24,7 +20,7 @@ LEAST_RATIO = 6  # a narrower range reads better on a linear scale
 
 @dataclass(frozen=True)
 class AxisRange:
-    """Maps values to positions between `low` and `high`."""
+    """Maps values to positions between `low` and `high`. On a log scale these are logarithms."""
 
     log: bool
     low: float
@@ -38,13 +34,11 @@ class AxisRange:
         return array
 
     def ticks(self, most: int) -> tuple[list[float], list[str]]:
+        """The values to mark, and their labels."""
         if self.names:
             return list(range(len(self.names))), list(self.names)
         values = self._log_ticks(most) if self.log else _round_values(self.low, self.high, most)
-        labels = [number(value) for value in values]
-        if len(set(labels)) < len(labels):
-            labels = [f"{value:.6g}" for value in values]
-        return list(self(values)), labels
+        return values, distinct_numbers(values)
 
     def _log_ticks(self, most: int) -> list[float]:
         decades = range(math.floor(self.low), math.ceil(self.high) + 1)

@@ -8,12 +8,12 @@ from typing import Literal
 from study.records import Comparison
 from study.regularizers import CONTROL
 
-# None leaves a hole.
+# A value of None leaves a gap in a line.
 Values = Sequence[float | None]
 
 INK, GREY, PALE = "#1f2933", "#7b8794", "#c3cad2"
 TRAINING, HELD_OUT, ALARM = "#2b8cbe", "#d95f02", "#c62828"
-# The control first. These stay apart under the common kinds of colour blindness.
+# The control has the first colour. These colours differ under the common kinds of colour blindness.
 PALETTE = (
     *("#52606d", "#0072b2", "#d55e00", "#009e73", "#cc79a7"),
     *("#e69f00", "#6a3d9a", "#56b4e9", "#8c6d31"),
@@ -31,9 +31,8 @@ class Line:
     colour: str
     label: str = ""
     band: tuple[Values, Values] | None = None
-    style: Literal["solid", "dashed", "dotted", "thin", "steps"] = (
-        "solid"  # dotted: with dots on it
-    )
+    # A "dotted" line is solid, with a dot at each point.
+    style: Literal["solid", "dotted", "thin", "steps"] = "solid"
 
 
 @dataclass(frozen=True)
@@ -83,7 +82,7 @@ class Scale:
 
     label: str = ""
     log: bool = False
-    names: Sequence[str] = ()  # of the positions 0, 1, 2, …, for an axis without numbers
+    names: Sequence[str] = ()  # An axis without numbers has these at 0, 1, 2 and so on.
     floor: float = 0  # on a log scale, smaller values run off the end
 
 
@@ -124,7 +123,7 @@ class Chart:
 
 
 def for_phone(chart: Chart) -> Chart:
-    """One panel below the other, in a picture so narrow that its text stays legible."""
+    """The same chart with one panel below the other, so that its text is legible on a phone."""
     panels, lines = [], 1
     for panel in chart.panels:
         names = [textwrap.fill(name, 22) for name in panel.y.names]

@@ -15,10 +15,14 @@ from matplotlib.ft2font import FT2Font
 from study.report.figures.charts import Chart, Panel, Scale
 
 
+def font_file(bold: bool) -> str:
+    name = "DejaVuSans-Bold.ttf" if bold else "DejaVuSans.ttf"
+    return str(Path(matplotlib.get_data_path(), "fonts", "ttf", name))
+
+
 @cache
 def _drawable() -> frozenset[str]:
-    folder = Path(matplotlib.get_data_path()) / "fonts" / "ttf"
-    plain, bold = (FT2Font(str(folder / f"DejaVuSans{w}.ttf")).get_charmap() for w in ("", "-Bold"))
+    plain, bold = (FT2Font(font_file(bold)).get_charmap() for bold in (False, True))
     return frozenset(map(chr, plain.keys() & bold.keys()))
 
 

@@ -1,6 +1,7 @@
 """Draws a trial's `loss.png`.
 
-Axes are slow to draw. So they are cached as a background, and only the lines are drawn each time.
+Many trials have the same axes. So those are cached as a background, and only the lines are drawn
+each time.
 """
 
 import math
@@ -8,20 +9,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
-import matplotlib.style
 import numpy as np
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.figure import Figure
-from PIL import Image
 
-from study.report.figures.axes import AxisRange, fit
+from study.report.figures.axes import Array, AxisRange, fit
+from study.report.figures.canvas import Canvas, Marker, Pen, default_settings
 from study.report.figures.charts import Scale
+from study.report.figures.frame import LABEL, Frame
 
 _LINES = {"training": "#2a6fb0", "validation": "#d9662b"}
-_DECADES = 3  # axes end on multiples of this, so that many trials share a background
-_DEEPEST = 15  # decades below the highest loss; lower ones are rounding error
+_SOLID, _DASHED = Pen(1.5), Pen(1.5, (5.5, 2.4))
+_DECADES = 3  # Axes end on multiples of this, so that many trials share a background.
+_DEEPEST = 15  # Losses that lie more decades than this below the highest are rounding error.
 
 
 @dataclass(frozen=True)
@@ -35,40 +34,39 @@ class StrengthPath:
 
 class _Plot:
     def __init__(self, x: AxisRange, y: AxisRange, x_label: str, title: str) -> None:
-        figure = Figure((4.8, 3.2), dpi=100)
-        self.canvas = FigureCanvasAgg(figure)
-        self.axes = axes = figure.add_axes((0.2, 0.15, 0.76, 0.68))
-        axes.set(xlim=(x.low, x.high), ylim=(y.low, y.high), xlabel=x_label, ylabel="loss")
-        axes.set_xticks(*x.ticks(most=5))
-        axes.set_yticks(*y.ticks(most=6))
-        axes.grid(color="0.9")
-        axes.spines[["top", "right"]].set_visible(False)
-        figure.text(0.5, 0.95, title, ha="center", fontsize=9)
-        self.lines = [axes.plot([], [], color=c, label=name)[0] for name, c in _LINES.items()]
-        axes.legend(ncols=2, loc="lower right", bbox_to_anchor=(1, 0.98), frameon=False)
-        self.canvas.draw()
-        self.background = self.canvas.copy_from_bbox(figure.bbox)
-        self.y = y
+        self.canvas = canvas = Canvas(4.8, 3.2, dpi=100)
+        self.frame = Frame(canvas, 0.8, 0.48, 3.8, 2.2, x, y)
+        self.frame.draw_axes(x_label, "loss")
+        canvas.text(2.4, 3.07, title, LABEL)
+        for left, (name, colour) in zip((2.7, 3.65), _LINES.items(), strict=True):
+            canvas.line([left, left + 0.22], [2.83, 2.83], colour, _SOLID)
+            canvas.text(left + 0.28, 2.83, name, LABEL, align=0)
+        self.background = canvas.pixels.copy()
 
     def clear(self) -> None:
-        self.canvas.restore_region(self.background)
+        self.canvas.pixels[:] = self.background
 
-    def draw(self, x: Any, losses: np.ndarray, style: str, dot: float = 0) -> None:
-        """`losses` is [point, training | validation]. Those below the axis lie on it."""
-        lowest = self.y.low + (self.y.high - self.y.low) / 200
-        for line, curve in zip(self.lines, losses.T, strict=True):
-            line.set_data(x, self.y(curve).clip(lowest))
-            line.set(linestyle=style, marker="o" if dot else "", markersize=dot)
-            self.axes.draw_artist(line)
+    def draw(self, x: Array, losses: np.ndarray, pen: Pen | None = None, dot: float = 0) -> None:
+        """`x` is in inches, and `losses` is [point, training | validation].
+
+        Losses below the axis are drawn on it.
+        """
+        frame = self.frame
+        with frame.clipped():
+            for colour, curve in zip(_LINES.values(), losses.T, strict=True):
+                y = frame.y(curve).clip(frame.bottom + frame.height / 200)
+                if pen:
+                    self.canvas.line(x, y, colour, pen)
+                if dot:
+                    self.canvas.dots(x, y, colour, Marker("o", dot))
 
     def save(self, file: Path) -> None:
-        image = Image.fromarray(np.asarray(self.canvas.buffer_rgba()))
-        image.convert("RGB").save(file, compress_level=1)
+        self.canvas.image().save(file, compress_level=1)
 
 
 @lru_cache(maxsize=32)
 def _cached(x: AxisRange, y: AxisRange, x_label: str, title: str) -> _Plot:
-    with matplotlib.style.context("default"):  # not the settings of whoever called the study
+    with default_settings():
         return _Plot(x, y, x_label, title)
 
 
@@ -106,7 +104,7 @@ def draw_curves(file: Path, epochs: Sequence[int], losses: np.ndarray) -> None:
     else:
         alone = AxisRange(False, -1, 1, names=("solved exactly, without epochs",))
         plot = _blank(alone, _whole_decades(losses), "")
-    plot.draw(epochs, losses, "-", dot=6 if np.isfinite(losses).sum() <= 2 else 0)
+    plot.draw(plot.frame.x(epochs), losses, _SOLID, dot=6 if np.isfinite(losses).sum() <= 2 else 0)
     plot.save(file)
 
 
@@ -119,9 +117,10 @@ def draw_place(file: Path, path: StrengthPath, strength: float | None, losses: n
     own = "Dashed lines" if strength is None else "Large dots"
     title = f"{own}: this trial. Small dots: {'other' if strength is None else 'its arm’s'} trials."
     plot = _blank(x, _rounded(y), path.scale.label, title)
-    plot.draw(x(path.strengths.tolist()), path.losses, "", dot=2.5)
+    frame = plot.frame
+    plot.draw(frame.x(path.strengths.tolist()), path.losses, dot=2.5)
     if strength is None:
-        plot.draw([x.low, x.high], losses.repeat(2, 0), "--")
+        plot.draw(np.array([frame.left, frame.right]), losses.repeat(2, 0), _DASHED)
     else:
-        plot.draw(x([strength]), losses, "", dot=10)
+        plot.draw(frame.x([strength]), losses, dot=10)
     plot.save(file)
