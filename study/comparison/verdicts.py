@@ -40,7 +40,8 @@ class Judge:
     def _interval(self, first: Sample, second: Sample, level: float) -> Estimate:
         """The interval of first minus second.
 
-        An error cannot fall below zero, so each error's own interval bounds the difference.
+        An error cannot fall below zero, so each error's own interval bounds the difference. A share
+        such as accuracy cannot exceed 1 either, so it cannot change by more than 1.
         """
         result = (first - second).estimate(level)
         if not self.measure.has_zero or result.low is None or result.high is None:
@@ -49,6 +50,8 @@ class Judge:
             result.low = max(result.low, -(second.estimate(level).high or math.inf))
         if result.high > first.values.mean():
             result.high = min(result.high, first.estimate(level).high or math.inf)
+        if self.measure.is_share:
+            result.low, result.high = max(result.low, -1.0), min(result.high, 1.0)
         return result
 
     def change(self, first: Sample, second: Sample, comparisons: int = 1) -> Change:

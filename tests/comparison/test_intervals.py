@@ -8,6 +8,7 @@ from study.comparison.intervals import OutOfFold, Sample, deviations, reach
 from study.comparison.verdicts import Judge, recommend
 from study.config.experiment import Experiment
 from study.records.measure import Measure
+from study.tasks.metrics import ACCURACY
 
 change = Judge(Measure(), share=0.01).change
 
@@ -137,6 +138,20 @@ def test_three_rows_that_one_arm_alone_gets_right_are_no_verdict():
 
     assert change(classifier(7), classifier(10)).answer == "undecided"  # a sign test gives 0.25
     assert change(classifier(7), classifier(17)).answer == "helps"  # and here 0.002
+
+
+@pytest.mark.parametrize("wrong", [(0, 3), (3, 0), (1, 3), (0, 4)])
+def test_no_interval_of_an_accuracy_or_of_its_change_is_impossible(wrong):
+    def classifier(count):
+        errors = (np.arange(4) < count) * 1.0
+        return Sample(np.array([errors.mean()]), rows=(errors - errors.mean(),), step=1 / 4)
+
+    first, second = map(classifier, wrong)
+    result = Judge(Measure(ACCURACY), share=0.01).change(first, second, comparisons=3)
+    for estimate in (result.estimate, result.adjusted):
+        assert -1 <= estimate.low <= estimate.mean <= estimate.high <= 1
+    for estimate in (first.size(), second.size()):
+        assert 0 <= estimate.low <= estimate.high <= 1
 
 
 def test_a_tie_on_a_few_rows_is_undecided_unless_the_models_are_the_same():
