@@ -9,6 +9,7 @@ from study.report.findings.cautions import cautions
 from study.report.findings.verdict import sentences
 
 WIDEST = 96
+_UNBROKEN_EQUALS = "\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}"
 _SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z])")
 
 
@@ -20,14 +21,15 @@ def verdict_lines(record: Record, width: int = WIDEST) -> Iterator[str]:
         yield from ("", *_lines(paragraph, width))
     for caution in cautions(record):
         yield from ("", *_lines(f"Caution: {caution.lead} {caution.text}", width))
-        if caution.code:  # whole, so that it can be copied
+        if caution.code:  # It stays on one line, so that it can be copied.
             yield f"  {caution.code}"
 
 
 def _lines(paragraph: str, width: int) -> Iterator[str]:
-    """A flag or a path is never broken."""
+    """A line never breaks inside a flag, a path, or a setting such as λ = 3."""
     wrapper = textwrap.TextWrapper(
         min(width, WIDEST), subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
     )
     for sentence in _SENTENCE_END.split(" ".join(paragraph.split())):
-        yield from wrapper.wrap(sentence)
+        lines = wrapper.wrap(sentence.replace(" = ", _UNBROKEN_EQUALS))
+        yield from (line.replace(_UNBROKEN_EQUALS, " = ") for line in lines)

@@ -11,7 +11,7 @@ from study.regularizers.base import Setting
 
 ABSENT = "–"
 DIGITS = 3  # the usual number of significant digits
-# By `Change.answer`: after an arm's name, and in a table.
+# The words for each `Change.answer`. EFFECTS follow an arm's name, and VERDICTS go in tables.
 EFFECTS = {
     "helps": "helps",
     "negligible": "has an effect too small to matter",
@@ -63,11 +63,25 @@ def signed(value: float) -> str:
     return f"+{number(value)}" if value > 0 else number(value)
 
 
+def span(low: float, high: float) -> str:
+    """Such as "1 to 2", or one number if both would be written alike."""
+    return " to ".join(dict.fromkeys((number(low), number(high))))
+
+
+def movement(before: float, after: float) -> str:
+    """Such as "falls from 2 to 1", or "stays at 1" if both would be written alike."""
+    if number(before) == number(after):
+        return f"stays at {number(after)}"
+    return f"{'falls' if after < before else 'rises'} from {span(before, after)}"
+
+
 def ends(estimate: Estimate) -> str:
-    """The interval alone, or nothing if there is none."""
+    """The interval alone, or nothing if there is none. A very narrow one reads like "± 0.002"."""
     if estimate.low is None or estimate.high is None:
         return ""
-    return f"{number(estimate.low)} to {number(estimate.high)}"
+    if number(estimate.low) == number(estimate.high):
+        return f"± {number(max(estimate.mean - estimate.low, estimate.high - estimate.mean), 2)}"
+    return span(estimate.low, estimate.high)
 
 
 def interval(e: Estimate) -> str:
@@ -102,6 +116,13 @@ def relative(loss: float, baseline: float) -> str:
 def measured(measure: Measure, error: float) -> str:
     """An error in its metric's own direction. Good classifiers differ only in the later digits."""
     return f"{measure.shown(error):.4f}" if measure.is_share else number(error)
+
+
+def measured_pair(measure: Measure, first: float, second: float) -> list[str]:
+    """Two errors as `measured` writes them, but with more digits if that tells them apart."""
+    usual = [measured(measure, first), measured(measure, second)]
+    longer = distinct_numbers([measure.shown(first), measure.shown(second)], most_digits=7)
+    return longer if usual[0] == usual[1] and longer[0] != longer[1] else usual
 
 
 def symbol(key: str) -> str:
@@ -157,6 +178,13 @@ def listing(items: Iterable[str], limit: int = 12) -> str:
     if len(names) > limit:
         names = [*names[:limit], f"{len(names) - limit:,} more"]
     return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
+
+
+def shortened(names: Sequence[str], letters: int = 24) -> list[str]:
+    """Long names without their middles, for a legend. Names that would become equal stay whole."""
+    half = letters // 2
+    cut = [name if len(name) <= letters else f"{name[: half - 1]}…{name[-half:]}" for name in names]
+    return [own if cut.count(own) == 1 else name for own, name in zip(cut, names, strict=True)]
 
 
 def as_markdown(text: str) -> str:

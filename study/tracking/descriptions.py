@@ -6,6 +6,7 @@ from study.config.options import MAX_TAG_VALUE
 from study.records import Comparison, Record
 from study.regularizers import CONTROL
 from study.regularizers.base import Setting
+from study.report.findings.advice import doubt
 from study.report.findings.cautions import cautions
 from study.report.findings.effects import effect
 from study.report.findings.recommendation import expectation
@@ -21,7 +22,7 @@ _CUT = "The rest is in the report."
 
 
 def of_study(record: Record, links: Links, winners: Mapping[str, str]) -> str:
-    """The answer, and links to all that belongs to it. `winners` has run ids by arm."""
+    """The answer, with links to the study's pages. `winners` has each arm's winning run id."""
     first, *further = map(as_markdown, sentences(record))
     warnings = [f"**Caution:** {as_markdown(str(each))}" for each in cautions(record)]
     pages, trials = _navigation(record, links, winners)
@@ -31,8 +32,11 @@ def of_study(record: Record, links: Links, winners: Mapping[str, str]) -> str:
 
 
 def _in_brief(main: Comparison) -> str:
+    """The verdict in a few words, unless the advice already gives it."""
     change = main.arms[main.featured].against_control
-    return as_markdown(capital(f"{label(main, main.featured)} {effect(change)}.")) if change else ""
+    if change is None or doubt(main):
+        return ""
+    return as_markdown(capital(f"{label(main, main.featured)} {effect(change)}."))
 
 
 def _navigation(record: Record, links: Links, winners: Mapping[str, str]) -> Iterator[str]:
@@ -42,7 +46,8 @@ def _navigation(record: Record, links: Links, winners: Mapping[str, str]) -> Ite
         "Report": links.file(run_id, f"{REPORT}/report.html"),
         "Trials": links.trials(run_id, f"val_{judged}", not measure.is_share),
     }
-    if len(pair := [winners[arm] for arm in {CONTROL: 0, main.featured: 1} if arm in winners]) > 1:
+    pair = [winners[arm] for arm in dict.fromkeys((CONTROL, main.featured)) if arm in winners]
+    if len(pair) == 2:
         is_log = measure.has_zero and not measure.is_share
         pages["Control and winner"] = links.chart(pair, [f"val_{judged}"], is_log)
     if record.model_uri:

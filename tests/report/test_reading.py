@@ -81,7 +81,7 @@ def test_the_coefficients_are_on_the_page_and_the_paths_agree(table):
 
 def test_a_name_that_the_font_lacks_is_spelled_out_in_the_caption(table):
     (chart,) = (each for each in compose(table).charts if each.name == "paths")
-    assert "[1] is 年齢" in chart.caption and "[1]" in chart.texts
+    assert "[1] is 年齢" in chart.caption and "[1] (see caption)" in chart.texts
     with warnings.catch_warnings(action="error"):  # matplotlib warns of each box that it draws
         draw(chart)
 
@@ -123,6 +123,7 @@ def test_the_terminal_gives_the_whole_verdict_in_short_lines(miniature):
     record = miniature("sparse")
     lines = list(verdict_lines(record, 70))
     assert max(map(len, lines)) <= 70
+    assert not any(line.endswith("=") or line.startswith("  =") for line in lines)
     assert " ".join(lines).split() == verdict(record).split()
 
 

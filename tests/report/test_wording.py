@@ -2,7 +2,22 @@ import pytest
 from markdown_it import MarkdownIt
 
 from study.records import Estimate
-from study.report.wording import as_markdown, interval, listing, number, percent, relative, setting
+from study.records.measure import Measure
+from study.report.findings.effects import contrast
+from study.report.wording import (
+    as_markdown,
+    distinct_numbers,
+    interval,
+    listing,
+    movement,
+    number,
+    percent,
+    relative,
+    setting,
+    shortened,
+    span,
+)
+from study.tasks.metrics import ACCURACY
 
 
 @pytest.mark.parametrize(
@@ -27,6 +42,37 @@ def test_a_number_has_three_significant_digits(value, text):
 def test_an_interval_is_left_out_where_there_is_none():
     assert interval(Estimate(mean=1, low=-0.5, high=2.5)) == "1 (−0.5 to 2.5)"
     assert interval(Estimate(mean=1, low=None, high=None)) == "1"
+
+
+def test_no_range_runs_from_a_number_to_itself():
+    assert (span(1, 2), span(1.021, 1.022)) == ("1 to 2", "1.02")
+    assert movement(2, 1) == "falls from 2 to 1"
+    assert movement(1, 2) == "rises from 1 to 2"
+    assert movement(1.022, 1.021) == "stays at 1.02"
+    assert interval(Estimate(mean=1.021, low=1.0195, high=1.022)) == "1.02 (± 0.0015)"
+
+
+@pytest.mark.parametrize(
+    ("measure", "after", "before", "text"),
+    [
+        (Measure(), 1.016, 1.024, "0.8% lower than before (1.016 against 1.024)"),
+        (Measure(), 62_310, 62_340, "0.05% lower than before (62,310 against 62,340)"),
+        (Measure(), 1.02, 1.02 + 1e-12, "the same as before (1.02)"),
+        (Measure(has_zero=False), -3.001, -3.002, "−3.001, against −3.002 before"),
+        (Measure(ACCURACY), 0.05, 0.05, "the same as before (0.9500)"),
+        (Measure(ACCURACY), 0.05001, 0.05003, "0.94999, against 0.94997 before"),
+    ],
+)
+def test_no_number_is_held_against_itself(measure, after, before, text):
+    assert contrast(measure, after, before, "before") == text
+
+
+def test_labels_that_differ_look_different():
+    assert distinct_numbers([1000.5, 1001, 1001.5]) == ["1,000", "1,001", "1,002"]
+    assert distinct_numbers([1 / 3, 1 / 3]) == ["0.333", "0.333"]
+    names = ["a" * 20 + middle + "b" * 20 for middle in "xy"]
+    assert shortened(names[:1]) == ["a" * 11 + "…" + "b" * 12]
+    assert shortened(names) == names
 
 
 def test_a_setting_names_the_strength_first_and_counts_in_full():

@@ -27,14 +27,18 @@ def _drawable() -> frozenset[str]:
 
 
 def legible(chart: Chart) -> Chart:
+    """The chart with a number in place of each name that the font cannot show."""
     if not (lacking := set("".join(chart.texts)) - _drawable()):
         return chart
     letter = f"[{re.escape(''.join(sorted(lacking)))}]"
-    # From the first word with such a letter to the last.
+    # A name runs from the first word with such a letter to the last one.
     name, numbers = re.compile(rf"\S*{letter}(.*{letter})?\S*", re.DOTALL), dict[str, str]()
 
     def text(original: str) -> str:
         return name.sub(lambda m: numbers.setdefault(m[0], f"[{len(numbers) + 1}]"), original)
+
+    def legend(original: str) -> str:
+        return original if text(original) == original else f"{text(original)} (see caption)"
 
     def scale(own: Scale) -> Scale:
         return replace(own, label=text(own.label), names=tuple(map(text, own.names)))
@@ -44,9 +48,10 @@ def legible(chart: Chart) -> Chart:
             text(p.title),
             scale(p.x),
             scale(p.y),
-            [replace(m, label=text(m.label)) for m in p.marks],
+            [replace(m, label=legend(m.label)) for m in p.marks],
         )
         for p in chart.panels
     ]
     key = ", ".join(f"{number} is {original}" for original, number in numbers.items())
-    return replace(chart, panels=panels, caption=f"{chart.caption} In the figure, {key}.")
+    caption = f"The figure's font cannot show some names: {key}. {chart.caption}"
+    return replace(chart, panels=panels, caption=caption)

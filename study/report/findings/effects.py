@@ -1,36 +1,40 @@
-"""One comparison in words: its size, its answer, and what would settle it."""
+"""One comparison in words: its size and its answer."""
 
-import math
-
-from study.data.schemes import SCHEMES
 from study.records import Change, Comparison
 from study.records.measure import Measure
-from study.records.scores import MOST_FACTOR
-from study.report.wording import EFFECTS, count, ends, measured, number, percent, relative, signed
+from study.report.wording import EFFECTS, ends, measured_pair, number, percent, relative, signed
+
+# An estimate is said to lean one way only if it lies at least this share of its interval's reach
+# away from zero. That is about half a standard error.
+_LEAST_LEAN = 0.25
 
 
 def contrast(measure: Measure, after: float, before: float, other: str) -> str:
     """Such as "7% lower than without it (0.93 against 1)", for two errors."""
-    first, second = measured(measure, after), measured(measure, before)
-    if first == second and after != before and not measure.has_zero:
-        first, second = (f"{value:.7g}".replace("-", "−") for value in (after, before))
+    first, second = measured_pair(measure, after, before)
+    if first == second:
+        return f"the same as {other} ({first})"
     if measure.is_share or not measure.has_zero:  # a ratio would mean nothing
         return f"{first}, against {second} {other}"
-    size = "the same as" if after == before else f"{relative(after, before)} than"
-    return f"{size} {other} ({first} against {second})"
+    return f"{relative(after, before)} than {other} ({first} against {second})"
 
 
 def effect(change: Change) -> str:
     """What follows an arm's name, such as "helps"."""
     if not ends(change.estimate):
         return "cannot be judged"
-    if change.answer == "undecided" and change.estimate.mean:
-        return f"{EFFECTS['undecided']}, which leans towards {leaning(change)}"
+    if change.answer == "undecided" and (side := leaning(change)):
+        return f"{EFFECTS['undecided']}, which leans towards {side}"
     return EFFECTS[change.answer]
 
 
 def leaning(change: Change) -> str:
-    return "helping" if change.estimate.mean < 0 else "hurting"
+    """The word "helping" or "hurting". It is empty if the estimate is too close to zero to say."""
+    mean = change.estimate.mean
+    end = change.estimate.high if mean < 0 else change.estimate.low
+    if end is None or abs(mean) <= _LEAST_LEAN * abs(end - mean):
+        return ""
+    return "helping" if mean < 0 else "hurting"
 
 
 def amount(measure: Measure, change: Change) -> str:
@@ -41,38 +45,10 @@ def amount(measure: Measure, change: Change) -> str:
     margin, text = change.margin or 0, f"95% interval {ends(estimate)}"
     looks_clear = estimate.high < -margin or estimate.low > margin
     looks_small = max(-estimate.low, estimate.high) < margin
-    if change.answer in ("undecided", "no_clear_effect") and (looks_clear or looks_small):
+    is_open = change.answer in ("undecided", "no_clear_effect")
+    if is_open and (looks_clear or looks_small) and ends(adjusted) != ends(estimate):
         text += f", but {ends(adjusted)} allowing for the number of arms"
     return f"a change of {signed(estimate.mean)} ({text})"
-
-
-def remedy(comparison: Comparison, change: Change) -> str | None:
-    """Such as "about 300 more rows", for an undecided change."""
-    if (shortfall := change.shortfall) is None:
-        return None
-    design, scheme = comparison.design, SCHEMES[comparison.design.scheme]
-    if shortfall.of == "replicates":
-        have = comparison.experiment.confirm.replicates
-        unit = "seed" if scheme.shares_rows else scheme.replicate
-    elif scheme.shares_rows:
-        have, unit = design.test_rows, "test row"
-    else:
-        have, unit = design.final_rows, "row"
-    if shortfall.factor >= MOST_FACTOR:
-        return f"over {MOST_FACTOR:.0f} times as many {unit}s"
-    more = math.ceil(float(f"{have * (shortfall.factor - 1):.2g}"))
-    return f"about {count(max(more, 1), f'more {unit}')}"
-
-
-def settling(comparison: Comparison, change: Change) -> str:
-    """A sentence about an undecided change, and nothing about any other."""
-    if change.answer == "undecided" and not ends(change.estimate):
-        return "An interval needs more replicates (confirm.replicates), or more test rows."
-    if not (needed := remedy(comparison, change)):
-        return ""
-    by_replicates = change.shortfall and change.shortfall.of == "replicates"
-    how = " (confirm.replicates)" if by_replicates else ""
-    return f"If the estimate holds, it takes {needed}{how} to settle that."
 
 
 def margin_rule(comparison: Comparison, change: Change) -> str:
@@ -84,7 +60,7 @@ def margin_rule(comparison: Comparison, change: Change) -> str:
             "0.1.0, which widened the intervals of trained models and of folds by 1% of the loss."
         )
     if measure.is_share:
-        base = f"what the better {measure.label} lacks of 1"
+        base = f"1 minus the better {measure.label}"
     elif measure.has_zero:
         base = f"the lower test {measure.label}"
     else:

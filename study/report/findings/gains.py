@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from study.records import Comparison, Score
 from study.records.gains import WIDEST_TEMPERATURE, Pair
 from study.regularizers import CONTROL
-from study.report.wording import label, number, percent
+from study.report.wording import label, movement, number, percent
 
 MOST_CAUSES = 2
 LEAST_SHARE = 0.25  # of the gain, for a cause to be named in the answer
@@ -148,7 +148,7 @@ def calibration(comparison: Comparison) -> str | None:
     return (
         f"The temperature that suits the validation rows is {_temperature(found.control)} for the "
         f"control, and {_temperature(found.arm)} with {name}. Above 1, a model is overconfident. "
-        "Dividing the logits by it takes the control's test log loss from "
-        f"{number(own.before.control)} to {number(own.after.control)}. With {name}, it goes from "
-        f"{number(own.before.arm)} to {number(own.after.arm)}."
+        "When the logits are divided by it, the control's test log loss "
+        f"{movement(own.before.control, own.after.control)}. With {name}, it "
+        f"{movement(own.before.arm, own.after.arm)}."
     )

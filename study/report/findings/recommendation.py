@@ -1,20 +1,8 @@
-"""What to do, what to expect from it, and why that arm."""
+"""What to expect from the recommended model."""
 
 from study.records import Comparison, Record
-from study.regularizers import CONTROL
 from study.report.findings.effects import contrast
-from study.report.wording import (
-    baseline,
-    capital,
-    ends,
-    is_as_built,
-    label,
-    measured,
-    number,
-    percent,
-    setting,
-    swept,
-)
+from study.report.wording import baseline, ends, label, measured, number, percent
 from study.tasks.metrics import ACCURACY
 
 _AGAINST_MEAN = {
@@ -24,17 +12,6 @@ _AGAINST_MEAN = {
     "undecided": "is not clearly different from",
     "no_clear_effect": "is not clearly different from",
 }
-
-
-def advice(record: Record) -> str:
-    main, vary = record.main, record.experiment.vary
-    where = f"with {vary.setting} = {swept(main.value)}, " if vary else ""
-    arm = main.arms[main.recommended]
-    params = setting({key: value for key, value in arm.score.params.items() if key in arm.space})
-    if main.recommended != CONTROL:
-        return capital(f"{where}use {label(main, main.recommended)}, at {params}.")
-    action = "keep the module as built" if is_as_built(main) else "leave regularization off"
-    return capital(f"{where}{action}{params and f', and train at {params}'}.")
 
 
 def expectation(record: Record) -> str | None:
@@ -57,7 +34,8 @@ def expectation(record: Record) -> str | None:
         alone = ours  # no table shows the accuracy of a winner by loss
         known = guess.quality.get(ACCURACY.name) if guess else None
         theirs = "" if known is None else percent(known)
-    beside = theirs and f", against {theirs} for {baseline(main)}"
+    relation = "about the same as" if theirs == ours else f"against {theirs}"
+    beside = theirs and f", {relation} for {baseline(main)}"
     choice = (
         " That allows for having to choose among the arms, so it differs from the "
         f"{alone} of {label(main, main.recommended)} itself."
@@ -78,26 +56,6 @@ def against_mean(comparison: Comparison) -> str | None:
     if measure.metric or "rmse" in reference.quality:
         return f"{subject} {verb} {baseline(comparison)}."
     size = contrast(measure, *errors, "for that guess")
-    if measure.has_zero:  # the figure would stand beside the arm's own, which can differ a little
+    if measure.has_zero:  # The figures are left out, since they can differ a little from the arm's.
         size = size.partition(" (")[0]
     return f"{subject} {verb} {baseline(comparison)}: its test {measure.label} is {size}{doubt}."
-
-
-def reason(comparison: Comparison) -> str | None:
-    """Why validation chose this arm, unless its verdict says it all."""
-    plain = label(comparison, CONTROL) if is_as_built(comparison) else "the unregularized model"
-    best, recommended = (
-        plain if arm == CONTROL else label(comparison, arm)
-        for arm in (comparison.best, comparison.recommended)
-    )
-    change = comparison.arms[comparison.recommended].against_control
-    if comparison.best != comparison.recommended:
-        return (
-            f"Validation ranks {best} first, but {recommended} is simpler and within the margin "
-            f"of {percent(comparison.experiment.confirm.margin)}."
-        )
-    if comparison.best == CONTROL:
-        return f"In validation, no strength that was tried did better than {best}."
-    if len(comparison.arms) > 2 or (change and change.verdict != "helps"):
-        return f"Validation ranks {best} first, which is why it is recommended."
-    return None

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from study.records import Comparison, Record
 from study.regularizers import CONTROL
-from study.report.wording import EFFECTS, capital, ends, label, listing, number, swept
+from study.report.wording import EFFECTS, capital, count, ends, label, listing, number, swept
 from study.training.models import model_for
 
 Curve = Sequence[tuple[float, float]]  # (the varied value, the test loss), by rising value
@@ -100,10 +100,12 @@ def more_rows(record: Record) -> str | None:
     if not needed:
         most = by_value(record)[-1][0]
         return f"{opening} more data than the sweep reaches: {most:,.0f} rows do not match it."
+    if round(needed[0]) <= rows:
+        return f"{opening} less than one more row."
     again = f", and {needed[-1]:,.0f} once past the peak" if needed[1:] else ""
     return (
-        f"{opening} about {needed[0] - rows:,.0f} more rows: without it, the same test loss takes "
-        f"{needed[0]:,.0f}{again}."
+        f"{opening} about {count(round(needed[0] - rows), 'more row')}: without it, the same test "
+        f"loss takes {needed[0]:,.0f}{again}."
     )
 
 
@@ -122,6 +124,11 @@ def agreement(record: Record) -> str | None:
     ]
     if not inside:
         return None
+    if len(inside) == 1:
+        where = "within" if inside[0] else "outside"
+        return (
+            f"The published value of ‖w‖ lies {where} the central 99% of this study's replicates."
+        )
     amount = "All" if all(inside) else f"{sum(inside) or 'None'} of the"
     return (
         f"{amount} {len(inside)} published values of ‖w‖ {'lies' if sum(inside) == 1 else 'lie'} "

@@ -7,6 +7,7 @@ from study.records import Comparison, Record
 from study.records.measure import Measure
 from study.regularizers import CONTROL
 from study.report.findings import (
+    advice,
     causes,
     effects,
     gains,
@@ -17,6 +18,7 @@ from study.report.findings import (
 )
 from study.report.findings.cautions import cautions
 from study.report.findings.edges import searched
+from study.report.findings.outlook import outlook
 from study.report.wording import (
     capital,
     count,
@@ -47,8 +49,9 @@ def sentences(record: Record) -> list[str]:
     if len(main.arms) == 1:
         opening = [_alone(record), expected]
     else:
-        why = _joined(recommendation.reason(main), _effect(main))
-        opening = [recommendation.advice(record), recovery.true_weights(main), expected, why]
+        why = _joined(advice.reason(main), _effect(main))
+        what_to_do = advice.advice(record), advice.unconfirmed_choice(record)
+        opening = [*what_to_do, recovery.true_weights(main), expected, why]
     further = [
         _diverged(main),
         trends.agreement(record),
@@ -125,7 +128,7 @@ def _effect(main: Comparison) -> str | None:
             f"{effects.contrast(measure, *errors, control)}, {effects.amount(measure, change)}."
         ),
         _in_units(main),
-        effects.settling(main, change),
+        outlook(main, change).full,
     )
 
 

@@ -6,7 +6,7 @@ from study.regularizers import strength_named
 from study.regularizers.base import Axis, Setting
 from study.report.blocks import Cell
 from study.report.figures.charts import Scale, colour
-from study.report.findings.effects import leaning, remedy
+from study.report.findings.outlook import outlook
 from study.report.wording import (
     ABSENT,
     VERDICTS,
@@ -26,7 +26,7 @@ def arm_cell(comparison: Comparison, name: str, params: Setting | None = None) -
 
 
 def winner_cell(comparison: Comparison, name: str, params: Setting, number: int) -> Cell:
-    """With the number by which MLflow and trials.csv know the trial."""
+    """An arm's name, its winning setting, and that trial's number in MLflow and trials.csv."""
     note = ", ".join(filter(None, (setting(params), f"trial #{number}")))
     return Cell(title(comparison, name), note, colour=colour(comparison, name))
 
@@ -48,13 +48,11 @@ def share_cell(share: float | None) -> Cell:
 
 
 def verdict_cell(comparison: Comparison, change: Change, size: str = "") -> Cell:
-    """Under an undecided verdict stand its leaning and what it needs, in place of `size`."""
+    """The verdict, with `size` below it. An undecided one has its outlook there instead."""
     text = VERDICTS[change.answer] if ends(change.estimate) else "no interval"
     if change.is_rounding:
         size = "rounding error"
-    elif needed := remedy(comparison, change):
-        size = f"leans to {leaning(change)}; " * bool(change.estimate.mean) + f"needs {needed}"
-    return Cell(text, size, verdict=change.verdict)
+    return Cell(text, outlook(comparison, change).brief or size, verdict=change.verdict)
 
 
 def axis_scale(key: str, axis: Axis) -> Scale:

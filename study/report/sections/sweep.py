@@ -11,7 +11,7 @@ from study.report.findings.edges import side_by_side
 from study.report.findings.verdict import sentences
 from study.report.sections import curves
 from study.report.sections.cells import arm_cell, error_cell, estimate_cell, verdict_cell
-from study.report.wording import ABSENT, label, listing, number, setting, swept, title
+from study.report.wording import ABSENT, label, listing, number, setting, span, swept, title
 
 
 def blocks(record: Record) -> Iterator[Block]:
@@ -53,7 +53,7 @@ def _norms(record: Record, varied: str) -> Iterator[Block]:
             swept(point.value),
             arm_cell(point, name, point.arms[name].score.params),
             estimate_cell(point.arms[name].score.weight_norm),
-            " to ".join(map(number, point.arms[name].score.norm_range)),
+            span(*point.arms[name].score.norm_range),
             f"{norm:g}",
         ]
         for point, name, norm in trends.published_norms(record)

@@ -21,7 +21,7 @@ from study.report.findings.edges import trial, winner_norms
 from study.report.findings.recovery import recoveries
 from study.report.sections.cells import arm_cell, axis_scale, share_cell
 from study.report.sections.columns import has_effects, main_coefficients
-from study.report.wording import count, number, title
+from study.report.wording import count, number, shortened, title
 
 NAMED_PATHS = 6
 
@@ -39,7 +39,7 @@ def _paths(comparison: Comparison, paths: dict[str, WeightPath], named: bool) ->
     largest = [each.feature for each in main_coefficients(comparison)]
     names = [feature for feature in largest if feature in leading.features][:NAMED_PATHS]
     shades = dict(zip(names, PALETTE[1:], strict=False))
-    panels = []
+    labels, panels = dict(zip(names, shortened(names), strict=True)), []
     for name, path in paths.items():
         arm, key = comparison.arms[name], comparison.experiment.regularizer(name).strength or ""
         strengths = [point.strength for point in path.points]
@@ -47,30 +47,19 @@ def _paths(comparison: Comparison, paths: dict[str, WeightPath], named: bool) ->
         for at, feature in enumerate(path.features):
             values = [point.weights[at] for point in path.points]
             if feature in shades:
-                text = feature if len(feature) <= 24 else f"{feature[:23]}…"
-                marks.append(Line(strengths, values, shades[feature], text))
+                marks.append(Line(strengths, values, shades[feature], labels[feature]))
             elif path.relevant and path.relevant[at]:
                 marks.append(Line(strengths, values, HELD_OUT, "truly non-zero"))
             else:
                 text = "truly zero" if path.relevant else ""
-                marks.append(
-                    Line(
-                        strengths,
-                        values,
-                        PALE if path.relevant or named else colour(comparison, name),
-                        text,
-                        style="thin",
-                    )
-                )
+                shade = PALE if path.relevant or named else colour(comparison, name)
+                marks.append(Line(strengths, values, shade, text, style="thin"))
         marks.append(Rule("x", arm.score.params[key], "winner"))
         panels.append(
             Panel(title(comparison, name), axis_scale(key, arm.space[key]), Scale("weight"), marks)
         )
-    which = (
-        "the largest weights"
-        if len(leading.features) < comparison.design.weights
-        else "the weights"
-    )
+    is_partial = len(leading.features) < comparison.design.weights
+    which = "the largest weights" if is_partial else "the weights"
     fit = "fitted on all rows" if has_effects(comparison) else "in one replicate"
     caption = f"How {which} move with the strength, {fit}"
     caption += ", for standardized features." if named else "."
