@@ -1,4 +1,4 @@
-"""From one plan to its `Comparison` and its final fit."""
+"""Runs one plan: searches, confirms, explains, and fits the recommended arm on all rows."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -148,7 +148,7 @@ def _zero_start(engine: Engine, plan: Plan, tune: Tune, arm: str) -> dict[str, C
 
 
 def _refit(engine: Engine, choices: Mapping[str, Choice], attempts: int = 5) -> dict[str, FinalFit]:
-    """Fits a winner on all rows.
+    """Fits each winner on all rows.
 
     A learning rate that was stable on the folds can diverge on the full data. If it does, it is
     halved.

@@ -24,12 +24,12 @@ from study.training.outcome import HELD_OUT, NONZEROS, TRAIN, Fitted, Outcome
 
 PATH_POINTS = 24
 PATH_FEATURES = 40
-_PATH_CELLS = 2**20
+_PATH_CELLS = 2**20  # A path is fitted on as many replicates as hold this many cells, at least one.
 
 
 @dataclass(frozen=True)
 class DataSummary:
-    """What the search's training sets say without any training."""
+    """What can be computed from the search's training rows without fitting a model."""
 
     freedom: dict[float, float]  # ridge's degrees of freedom at each λ
     evidence_strength: float | None
@@ -155,7 +155,7 @@ def _path_settings(arm: Arm, winner: Setting) -> list[Setting]:
 
 
 def _weights(fit: Fitted) -> np.ndarray:
-    """[output, feature], without the bias."""
+    """The weights as [output, feature], without the bias."""
     assert fit.weights is not None
     return fit.weights[:, :-1]
 

@@ -12,16 +12,16 @@ from study import seeds
 from study.records import Estimate
 
 LEVEL = 0.95
-# For a difference between two arms in nested folds. Both values were set by simulation, and
-# `python -m tests.coverage` measures what they give.
-# Widens the interval, since each row also trains the models that score other rows.
+# The next two constants apply to a difference between two arms in nested folds. Both were set by
+# simulation, and `python -m tests.coverage` measures the coverage that they give.
+# This factor widens the interval, since each row also trains the models that score other rows.
 SHARED_TRAINING = 1.2
-TABLE_TO_TABLE = 30  # on n rows, a change varies between tables by √(this/n) of its own size
-_FEW = 30  # fewer values than this say too little about their own shape
+TABLE_TO_TABLE = 30  # On n rows, a change varies between tables by √(this/n) of its own size.
+_FEW = 30  # Fewer values than this get a t-interval instead of a bootstrap.
 _SAME_LOSS = 1e-3  # Models whose test losses differ by less than this share count as one.
-_FEW_TO_CLIP = 10
-_MOST = 500
-_DRAWS = 10_000
+_FEW_TO_CLIP = 10  # Fewer values than this are never clipped.
+_MOST = 500  # More values than this are averaged in this many blocks before the bootstrap.
+_DRAWS = 10_000  # of the bootstrap
 
 
 @lru_cache(maxsize=8)
@@ -114,10 +114,10 @@ class OutOfFold:
 
 @dataclass(frozen=True)
 class Sample:
-    """One quantity in each replicate, with all that makes its mean uncertain."""
+    """One quantity's value in each replicate, with what is needed for the interval of its mean."""
 
     values: np.ndarray
-    overlap: float = 0.0
+    overlap: float = 0.0  # for folds: the test rows divided by the training rows
     # On a fixed test set, replicates differ only in their seeds, so the choice of rows adds
     # uncertainty of its own. These are the `deviations` of the training blocks and of the held-out
     # blocks.

@@ -1,4 +1,4 @@
-"""What a network's held-out outputs say of its calibration and of the variance between seeds."""
+"""Measures a network's calibration and the variance between seeds, from its held-out outputs."""
 
 from collections.abc import Sequence
 

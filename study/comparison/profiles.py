@@ -12,7 +12,7 @@ from study.search.designs import free, grid
 from study.search.scoring import scored
 from study.training.outcome import Outcome
 
-POINTS = 4  # each costs a training
+POINTS = 4  # the number of strengths to try, each of which costs a training
 
 
 def along_strength(arm: Arm, winner: Setting, points: int) -> list[Setting]:

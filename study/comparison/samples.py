@@ -11,7 +11,8 @@ from study.records import Design
 from study.tasks.metrics import Metric
 from study.training.outcome import HELD_OUT, Outcome, error_column
 
-DIVERGED_ERROR = 100  # times the largest error of a sound replicate
+# A diverged replicate gets this many times the largest error among the other replicates.
+DIVERGED_ERROR = 100
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Samples:
     def overlap(self) -> float:
         """The folds' overlap, for Nadeau and Bengio's correction.
 
-        `data.train_rows` does not raise it.
+        Training on fewer rows through `data.train_rows` does not raise the overlap.
         """
         design = self.design
         is_forward = design.folds == "forward"

@@ -70,7 +70,11 @@ class Standings:
         return self._first(regularized) if is_off else self.recommended
 
     def _picked(self, pick: Callable[[int], str], of: Callable[[Confirmed], Sample]) -> Sample:
-        """Choosing an arm is part of the search, so each outer fold makes that choice again."""
+        """The scores of the arm that `pick` names for each place.
+
+        Choosing an arm is part of the search, so each outer fold makes that choice again. Place 0
+        is the search on all rows, and the outer folds follow it.
+        """
         whole = of(self.results[pick(0)])
         folds = [of(self.results[pick(1 + fold)]) for fold in self.plan.outer_folds]
         if not folds:

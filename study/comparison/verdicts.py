@@ -1,4 +1,4 @@
-"""From paired errors to a verdict, and from validation errors to one recommendation."""
+"""Turns paired test errors into a verdict, and validation errors into a recommendation."""
 
 import math
 from collections.abc import Mapping
@@ -17,6 +17,8 @@ _FLOAT32 = 2 * float(np.finfo(np.float32).eps)
 
 @dataclass(frozen=True)
 class Judge:
+    """Compares two test errors, and decides whether their difference matters."""
+
     measure: Measure
     share: float  # the setting `confirm.margin`
     guessing: float = 0.0  # the constant prediction's error, where there is one

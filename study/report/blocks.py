@@ -8,21 +8,21 @@ from study.report.figures.charts import Chart
 
 @dataclass(frozen=True)
 class Paragraph:
-    """Sentences, after a bold `lead` and before a `code` to type."""
+    """Some sentences. A bold `lead` may come before them, and a `code` to type after them."""
 
     text: str
     lead: str = ""
     code: str = ""
-    tone: str = ""  # "answer" and "caution" stand out; "small" steps back
+    tone: str = ""  # "answer" and "caution" are highlighted, and "small" is in small print.
 
 
 @dataclass(frozen=True)
 class Cell:
     text: str
-    note: str = ""  # in small print below
+    note: str = ""  # shown in small print below the text
     verdict: str = ""  # colours the text
-    colour: str = ""  # of a dot that ties the row to the figures
-    bar: float | None = None  # a share, drawn behind the text
+    colour: str = ""  # the arm's colour in the figures, shown as a dot
+    bar: float | None = None  # a share from 0 to 1, drawn as a bar beside the text
 
 
 @dataclass(frozen=True)

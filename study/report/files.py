@@ -13,7 +13,8 @@ from study.report.rendering import to_html, to_markdown
 from study.report.spreadsheets import spreadsheets
 from study.report.summary import summary
 
-# Every name that a report can use. A user's file of such a name is found before training.
+# Every file name that a report can use. Before training, a study checks that the report would not
+# overwrite a file of the user's with such a name.
 FILE_NAMES = re.compile(
     r"report\.(html|md)|summary\.json|(trials|coefficients|sweep)\.csv"
     r"|(capacity|comparison|curves|generalization|layer_norms|metric_curves|paths|prior"
@@ -24,11 +25,15 @@ FILE_NAMES = re.compile(
 def write_report(
     record: Record, folder: Path, spread: Callable[..., Iterable[bytes]] = map
 ) -> None:
-    """The same record gives the same bytes. `spread` is a `map`, perhaps over other processes."""
+    """Writes the files into `folder`. The same record always gives the same bytes.
+
+    `spread` works like `map`, and may draw the figures in other processes.
+    """
     page = compose(record)
     charts, names = page.charts, [chart.file for chart in page.charts]
     drawn = list(spread(draw, [*charts, *map(for_phone, charts)]))
-    pictures, narrow = (dict(zip(names, drawn[at:], strict=False)) for at in (0, len(charts)))
+    pictures = dict(zip(names, drawn[: len(charts)], strict=True))
+    narrow = dict(zip(names, drawn[len(charts) :], strict=True))
     numbers = json.dumps(summary(record), indent=2, ensure_ascii=True, allow_nan=False)
     texts = {
         "report.html": to_html(page, pictures, narrow),

@@ -7,7 +7,7 @@ from study.records import Comparison
 
 class Term(NamedTuple):
     name: str
-    pattern: str  # finds it in a text, in any letter case
+    pattern: str  # a regular expression that finds the term, in any letter case
     meaning: str
 
 

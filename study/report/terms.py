@@ -9,11 +9,11 @@ from study.report.blocks import Block, Fold, Page, Paragraph, TableBlock, Terms
 from study.report.figures.charts import Chart
 from study.report.glossary import Term, glossary
 
-_OPENING_TONES = ("answer", "caution")  # such paragraphs form one box, and are not kept apart
+_OPENING_TONES = ("answer", "caution")  # No explanation is put before a paragraph of these tones.
 
 
 def explained(page: Page, comparison: Comparison) -> Page:
-    """The terms of the page's heading are explained with those of the answer."""
+    """The page with its explanations. Terms in the heading are explained after the answer."""
     unexplained, heading = glossary(comparison), f"{page.question} {page.setup}"
     sections = []
     for section in page.sections:
@@ -23,9 +23,12 @@ def explained(page: Page, comparison: Comparison) -> Page:
 
 
 def _with_terms(blocks: Sequence[Block], unexplained: list[Term], text: str) -> Iterator[Block]:
-    """Removes from `unexplained` what it explains. `text` stands before the first block."""
+    """The blocks, each followed by the explanations of its new terms.
+
+    Those terms are removed from `unexplained`. `text` is what the page says before the first block.
+    """
     for block, following in zip(blocks, [*blocks[1:], None], strict=True):
-        if isinstance(block, Fold):  # it may stay closed, so its explanations count only inside
+        if isinstance(block, Fold):  # It may stay closed, so its terms are explained again later.
             yield replace(block, blocks=list(_with_terms(block.blocks, [*unexplained], "")))
             continue
         yield block

@@ -114,7 +114,7 @@ def relative(loss: float, baseline: float) -> str:
 
 
 def measured(measure: Measure, error: float) -> str:
-    """An error in its metric's own direction. Good classifiers differ only in the later digits."""
+    """An error, written as its metric. A share gets four decimals, to tell good models apart."""
     return f"{measure.shown(error):.4f}" if measure.is_share else number(error)
 
 
@@ -155,7 +155,7 @@ def title(comparison: Comparison, arm: str) -> str:
 
 
 def baseline(comparison: Comparison) -> str:
-    """The model that ignores the features."""
+    """The name of the model that ignores the features, such as "predicting the mean"."""
     return comparison.task.baseline or "a constant prediction"
 
 

@@ -13,14 +13,14 @@ _NAMES_SHOWN = 12
 
 
 def _console(stderr: bool = False, quiet: bool = False) -> Console:
-    """Users' text is never read as markup, and paths and commands are never broken."""
+    """A console that reads no markup in the user's text, and never breaks a path or a command."""
     return Console(
         stderr=stderr, quiet=quiet, markup=False, highlight=False, emoji=False, soft_wrap=True
     )
 
 
 def warn(text: str) -> None:
-    """Shown even when the study is quiet. An empty text shows nothing."""
+    """Prints a note, even when the study is quiet. An empty text prints nothing."""
     if text:
         _console(stderr=True).print(f"Note: {text}")
 
@@ -34,7 +34,7 @@ class Display:
 
     def describe(self, read: Description) -> None:
         classes = f" of {len(read.classes)} classes" if read.classes else ""
-        dropped = ", ".join(f"{count:,} ({reason})" for reason, count in read.rows_dropped.items())
+        dropped = ", ".join(f"{n:,} ({reason})" for reason, n in read.rows_dropped.items() if n)
         self.note(
             f"Task: {read.task}{classes}, predicting '{read.target}'. "
             f"Rows used: {read.rows_used:,}; dropped: {dropped or 'none'}."

@@ -10,7 +10,7 @@ from study.tracking.store import IS_STUDY
 
 
 def _page(path: str, **query: str) -> str:
-    """Without the workflow type, MLflow opens its empty page for language-model traces."""
+    """A page's address. Without the workflow type, MLflow would open its empty page of traces."""
     query = {"workflowType": "machine_learning", **query}
     if workspace := os.environ.get("MLFLOW_WORKSPACE"):
         query["workspace"] = workspace

@@ -114,7 +114,8 @@ def test_separable_classes_are_a_caution_under_the_prior(miniature):
     record = miniature("diabetes").model_copy(deep=True)
     assert "separable" not in text(record)
     record.main.design.classes, record.main.design.separable = 2, True
-    assert "predicting the class prior" in sentences(record)[1]
+    (expectation,) = (each for each in sentences(record) if each.startswith("Expect"))
+    assert "predicting the class prior" in expectation
     assert "no unpenalized fit exists" in text(record)
 
 

@@ -76,7 +76,7 @@ def _blank(x: AxisRange, y: AxisRange, x_label: str, title: str = "") -> _Plot:
 
 
 def _whole_decades(losses: np.ndarray) -> AxisRange:
-    """Only a user's own loss can go below zero, and then the scale is linear."""
+    """A log axis that ends on powers of ten. It is linear if the user's own loss is negative."""
     values = losses[np.isfinite(losses)]
     if not values.size:
         return AxisRange(True, -1, 1)
@@ -109,7 +109,10 @@ def draw_curves(file: Path, epochs: Sequence[int], losses: np.ndarray) -> None:
 
 
 def draw_place(file: Path, path: StrengthPath, strength: float | None, losses: np.ndarray) -> None:
-    """One exact trial among those of its arm. The control, with no strength, is a level line."""
+    """Draws one exactly solved trial among the other trials of its arm.
+
+    The control has no strength, so it is drawn as horizontal lines.
+    """
     known = np.vstack([path.losses, *[losses] * (strength is None)])
     # A training loss that falls to nothing would flatten the dip in the validation loss.
     y = fit(Scale(log=True, floor=np.nanmin(known[:, 1]) / 30), known.ravel().tolist())

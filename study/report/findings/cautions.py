@@ -14,7 +14,7 @@ from study.report.wording import capital, count, label, listing, number, swept, 
 class Caution:
     lead: str
     text: str
-    code: str = ""  # to type
+    code: str = ""  # an option for the user to type
 
     def __str__(self) -> str:
         return " ".join(filter(None, (self.lead, self.text, self.code)))
@@ -108,8 +108,8 @@ def _diverged(record: Record) -> Iterator[Caution]:
         yield Caution(
             "Diverged in confirmation.",
             capital(
-                f"{listing(failed)} blew up. None was dropped: each counts at the loss that marks "
-                "divergence, so the true means are higher. Go by the median, or lower the "
+                f"{listing(failed)} diverged. Each is counted with the loss at which it was "
+                "declared diverged, so the true means are higher. Go by the median, or lower the "
                 "learning rate."
             ),
         )
@@ -121,6 +121,7 @@ def _heuristic(comparison: Comparison) -> Iterator[Caution]:
     subsets = fitter_for(experiment).converges and any(form and form.subset for form in forms)
     if subsets and not comparison.design.exact_subset:
         yield Caution(
-            "The best subset is a heuristic's.",
-            "There are too many subsets to try them all, so a better one may exist.",
+            "The best subset is approximate.",
+            "There are too many subsets to try them all, so a heuristic chose it. A better one may "
+            "exist.",
         )

@@ -41,7 +41,7 @@ class Progress:
 
 
 def unit(comparison: Comparison) -> str:
-    """The steps of the user's own loop are not known."""
+    """The unit of training time. The user's own loop has unknown steps, so it gets epochs."""
     return "epoch" if comparison.experiment.training.loop else "step"
 
 

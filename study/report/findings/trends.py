@@ -80,7 +80,10 @@ def crossings(control: Curve, rows: float, loss: float) -> list[float]:
 
 
 def worth_in_rows(record: Record) -> Iterator[tuple[float, float, list[float]]]:
-    """(rows, the featured arm's loss, the control's crossings of it), wherever the arm helps."""
+    """What the featured arm is worth in data, at each number of rows at which it helps.
+
+    Yields that number, the arm's test loss, and the rows that the control needs for that loss.
+    """
     vary, control = record.experiment.vary, curve(record, CONTROL)
     if not vary or vary.setting != "data.train_rows" or vary.along:
         return
@@ -110,7 +113,7 @@ def more_rows(record: Record) -> str | None:
 
 
 def published_norms(record: Record) -> Iterator[tuple[Comparison, str, float]]:
-    """(the comparison, the arm, its published ‖w‖)"""
+    """Yields each published ‖w‖, after its comparison and the name of its arm."""
     norms = record.experiment.vary.published_norms if record.experiment.vary else {}
     for at, comparison in enumerate(record.comparisons):
         yield from ((comparison, arm, norms[arm][at]) for arm in comparison.arms if arm in norms)

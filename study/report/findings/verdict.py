@@ -33,7 +33,7 @@ from study.report.wording import (
 )
 from study.tasks.metrics import ACCURACY
 
-MOST_FURTHER = 2
+MOST_FURTHER = 2  # The answer gives at most this many further findings.
 
 
 def verdict(record: Record) -> str:
@@ -93,10 +93,10 @@ def _ranking(comparison: Comparison) -> str | None:
 
 
 def _at(comparison: Comparison) -> str:
-    """The featured arm's setting, unless the advice has just given it."""
+    """A phrase with the featured arm's setting. It is empty if the advice already gave that."""
     arm = comparison.arms[comparison.featured]
     if SCHEMES[comparison.design.scheme].repeats_search and searched(arm):
-        return "tuned in each fold, "  # so the error is not that of any one setting
+        return "tuned in each fold, "  # The error then belongs to no single setting.
     is_advised = len(comparison.arms) > 1 and comparison.featured == comparison.recommended
     return f"at {setting(arm.score.params)} " if arm.score.params and not is_advised else ""
 

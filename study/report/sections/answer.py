@@ -91,7 +91,11 @@ def _scores(comparison: Comparison) -> TableBlock:
 
 
 def _qualities(comparison: Comparison) -> dict[str, str]:
-    """Headings by key. Winners that were chosen by loss are not compared by their accuracies."""
+    """The headings of the further scores to show, by their key.
+
+    Accuracy and AUC are left out if the winners were chosen by loss, because a winner by loss may
+    be far from its arm's most accurate trial.
+    """
     arms, measure = comparison.arms.values(), comparison.measure
     is_fair = len(arms) == 1 or measure.metric
     known = QUALITIES | ({"accuracy": "Accuracy", "auc": "AUC"} if is_fair else {})
@@ -103,7 +107,7 @@ def _qualities(comparison: Comparison) -> dict[str, str]:
 
 
 def _quality(key: str, value: float | None) -> str:
-    """Good classifiers differ only in the later digits."""
+    """Accuracy and AUC get four decimals, because good classifiers differ only in those."""
     return f"{value:.4f}" if key in ("accuracy", "auc") and value is not None else number(value)
 
 
@@ -129,7 +133,7 @@ def _changes(comparison: Comparison, changes: dict[str, Change]) -> TableBlock:
         )
     head = [f"Against {label(comparison, CONTROL)}", f"Change in test {measure.label}", "Verdict"]
     caption = [
-        f"Changes, paired on the same replicates: {'above' if measure.is_share else 'below'} "
+        f"Each arm is compared on the same replicates. {'Above' if measure.is_share else 'Below'} "
         f"zero is better{' for the ' + measure.label if measure.metric else ''}.",
         *["The win rate is the share of replicates in which the arm did better."] * has_wins,
         margin_rule(comparison, changes[comparison.featured]),

@@ -76,7 +76,9 @@ def _table(record: Record, shown: list[Coefficient]) -> TableBlock:
         "others stay as they are. It shows an association, not a cause."
     )
     if effects:
-        caption += " The effect is that change for one standard deviation, so effects compare."
+        caption += (
+            " The effect is that change for one standard deviation, so effects can be compared."
+        )
     if selecting:
         caption += " “Kept by” is the share of folds in which an arm kept a non-zero weight."
     if selecting.keys() - {main.recommended}:

@@ -34,7 +34,7 @@ def _sentences(description: Description) -> Iterator[str]:
 
 
 def _columns(description: Description) -> TableBlock:
-    """Of a wide table, the columns about which there is something to say come first."""
+    """If a role has too many columns to list, those with a detail to report come first."""
     rows = []
     for role in ("target", "group", "time", "ignored", "categorical", "numeric"):
         columns = [column for column in description.columns if column.role == role]

@@ -65,11 +65,8 @@ def _milestones(comparison: Comparison) -> Iterator[Block]:
 
 
 def _parts(comparison: Comparison) -> TableBlock:
-    measure, whole, is_clear = (
-        comparison.measure,
-        gains.total(comparison),
-        gains.is_clear(comparison),
-    )
+    measure, whole = comparison.measure, gains.total(comparison)
+    is_clear = gains.is_clear(comparison)
     rows: list[list[str | Cell]] = []
     everything = gains.Part("The whole gain", f"the test {measure.label}", whole, "")
     for part in (everything, *(part for view in gains.views(comparison) for part in view)):
@@ -114,7 +111,7 @@ def _memory(comparison: Comparison, decay: Decay) -> Iterator[Block]:
     elif decay.memory < 1:
         reading = "The memory is under an epoch, so the weights mostly reflect the latest batches."
     else:
-        reading = "So the weights forget their start, and still draw on every training row."
+        reading = "So the weights forget their start, but still reflect every training row."
     yield Paragraph(
         f"With {name}, the decay shrinks each update to 37% of its size in "
         f"{number(decay.memory)} epochs{rate}. The run has {count(training.epochs, 'epoch')}. "
@@ -124,7 +121,7 @@ def _memory(comparison: Comparison, decay: Decay) -> Iterator[Block]:
 
 
 def _name(layer: Layer) -> str:
-    """An `nn.Sequential` numbers its layers."""
+    """A layer of an `nn.Sequential` has only a number, so it is called "layer 0" and so on."""
     return f"layer {layer.name}" if layer.name[:1].isdigit() else layer.name
 
 

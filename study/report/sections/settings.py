@@ -11,7 +11,7 @@ from study.config.resolved import ResolvedExperiment
 from study.records import Comparison, Record
 from study.report.findings.edges import searched
 
-# What an exact solver, and what the user's own loop, takes from `training`.
+# The keys under `training` that an exact solver uses, and those that the user's own loop uses.
 _OF_SOLVER = {"optimizer", "decay_bias"}
 _OF_LOOP = {"loop", "epochs", "dtype", "device", "threads", "decay_bias"}
 
@@ -25,12 +25,13 @@ def rows(record: Record) -> Iterator[list[str]]:
             continue
         if not isinstance(value, str):
             value = json.dumps(value, ensure_ascii=False)
-        # A report gets passed on, and the sender's folders are no part of it.
-        # The Windows flavour splits at both kinds of slash.
+        # A report gets passed on, so it shows file names without the sender's folders.
+        # PureWindowsPath splits at both kinds of slash.
         yield [key, PureWindowsPath(value).name if key in paths else value]
 
 
 def _idle(comparison: Comparison) -> set[str]:
+    """The keys of the settings that played no part in this comparison."""
     experiment, design = comparison.experiment, comparison.design
     data, model, search = experiment.data, experiment.model, experiment.search
     is_file = isinstance(data, TableData) and data.path is not None

@@ -1,4 +1,4 @@
-"""The winner, translated: what to paste, the same setting as a constraint, and a safer one."""
+"""How to use a winner: code to paste, its penalty as a constraint, and a stronger setting."""
 
 from collections.abc import Iterator
 
@@ -43,11 +43,7 @@ def _translated(comparison: Comparison, name: str) -> Iterator[Block]:
     experiment, params = comparison.experiment, comparison.arms[name].score.params
     regularizer = experiment.regularizer(name)
     lines = fitter_for(experiment).torch_lines(comparison.design, regularizer, params)
-    lead = (
-        f"{title(comparison, name)}, {setting(params)}."
-        if params
-        else f"{title(comparison, name)}."
-    )
+    lead = f"{title(comparison, name)}{f', {setting(params)}' * bool(params)}."
     yield Paragraph(f"{_reading(comparison, name)}{' In torch:' if lines else ''}".strip(), lead)
     if lines:
         yield Code(lines)
@@ -81,20 +77,15 @@ def _conventions(record: Record) -> Iterator[str]:
     comparison = record.main
     experiment, training = comparison.experiment, comparison.experiment.training
     algorithm, task = training.algorithm, comparison.task
-    l1, l2 = (
-        any(column)
-        for column in zip(
-            *(
-                experiment.regularizer(n).coefficients(a.score.params)
-                for n, a in comparison.arms.items()
-            ),
-            strict=True,
-        )
-    )
+    penalties = [
+        experiment.regularizer(name).coefficients(arm.score.params)
+        for name, arm in comparison.arms.items()
+    ]
+    l1, l2 = map(any, zip(*penalties, strict=True))
     if training.loop:
         yield "Your own loop gives these values their meaning."
         return
-    yield f"The lines assume {task.loss_name}."
+    yield f"The code assumes {task.loss_name}."
     if task.rescalable:
         changes = ["double λ"] * ((l1 or l2) and not algorithm.decoupled)
         changes += ["halve the learning rate"] * (
@@ -107,7 +98,7 @@ def _conventions(record: Record) -> Iterator[str]:
         target = ", and so is the target" * scaled
         yield f"The table's features are standardized{target}: do the same before you fit."
     if unpenalized := experiment.data.unpenalized:
-        yield f"The study left {listing(unpenalized)} unpenalized, which these lines do not."
+        yield f"The study left {listing(unpenalized)} unpenalized, but this code does not."
     if l1 and (not algorithm.stacks or fitter_for(experiment).converges):
         yield "In torch, an L1 term in the loss has the same minimum but never gives exact zeros."
 

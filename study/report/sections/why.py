@@ -23,7 +23,9 @@ from study.report.wording import (
 )
 from study.training.models import model_for
 
-FAR = 20  # a reference with this many times the typical loss would squeeze the rest together
+# A reference with more than this many times the typical loss is drawn off the scale, because it
+# would squeeze the other rows together.
+FAR = 20
 DIGIT_SPACE = "\u2007"
 PARTS = {
     "leftover_start": Cell("Leftover start", "starting weights that no training row touches"),
@@ -68,6 +70,7 @@ def in_context(record: Record) -> Iterator[Block]:
     if text := " ".join(filter(None, (causes.stops_early(main), *_against_exact(main)))):
         yield Paragraph(text)
     yield _chart(main)
+    listed = _distinct(main)
     judged = [f"Test {main.measure.label}"] * bool(main.measure.metric)
     rows: list[list[str | Cell]] = [
         [
@@ -77,19 +80,15 @@ def in_context(record: Record) -> Iterator[Block]:
             number(score.median_test_loss),
             *map(estimate_cell, (score.train_loss, score.gap)),
         ]
-        for key, score in _distinct(main).items()
+        for key, score in listed.items()
     ]
     head = ["Reference", *judged, "Test loss", "Median", "Training loss", "Gap"]
     caption = "The references are scored on the same test data as the arms."
     design = main.design
-    if (
-        "least_squares" in _distinct(main)
-        and not design.classes
-        and design.parameters > design.train_rows
-    ):
+    if "least_squares" in listed and not design.classes and design.parameters > design.train_rows:
         caption += " With more parameters than rows, least squares takes the smallest ‖w‖."
-    if "best_subset" in _distinct(main) and not design.exact_subset:
-        caption += " The best subset is a heuristic's: there are too many to try them all."
+    if "best_subset" in listed and not design.exact_subset:
+        caption += " A heuristic chose the best subset, as there are too many to try them all."
     yield Fold("The references in numbers", [TableBlock(head, rows, caption)])
 
 
