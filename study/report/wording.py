@@ -63,6 +63,12 @@ def signed(value: float) -> str:
     return f"+{number(value)}" if value > 0 else number(value)
 
 
+def signed_mean(change: Estimate) -> str:
+    """A mean change. Changes that cancel leave only rounding error, which is written as 0."""
+    width = (change.high or 0) - (change.low or 0)
+    return signed(change.mean if abs(change.mean) > 1e-9 * width else 0)
+
+
 def span(low: float, high: float) -> str:
     """Such as "1 to 2", or one number if both would be written alike."""
     return " to ".join(dict.fromkeys((number(low), number(high))))

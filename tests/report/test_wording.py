@@ -15,6 +15,7 @@ from study.report.wording import (
     relative,
     setting,
     shortened,
+    signed_mean,
     span,
 )
 from study.tasks.metrics import ACCURACY
@@ -42,6 +43,11 @@ def test_a_number_has_three_significant_digits(value, text):
 def test_an_interval_is_left_out_where_there_is_none():
     assert interval(Estimate(mean=1, low=-0.5, high=2.5)) == "1 (−0.5 to 2.5)"
     assert interval(Estimate(mean=1, low=None, high=None)) == "1"
+
+
+def test_changes_that_cancel_are_written_as_zero():
+    assert signed_mean(Estimate(mean=-7e-18, low=-0.03, high=0.03)) == "0"
+    assert signed_mean(Estimate(mean=7e-18, low=1e-18, high=9e-18)) == "+7e-18"
 
 
 def test_no_range_runs_from_a_number_to_itself():

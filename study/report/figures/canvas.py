@@ -71,8 +71,9 @@ def _properties(font: Font) -> FontProperties:
 @lru_cache(maxsize=4096)
 def text_width(text: str, font: Font, dpi: int) -> float:
     """The width of the text's longest line."""
-    measure = RendererAgg(1, 1, dpi).get_text_width_height_descent
-    return max(measure(line, _properties(font), False)[0] for line in text.split("\n")) / dpi
+    renderer, properties = RendererAgg(1, 1, dpi), _properties(font)
+    sizes = (renderer.get_text_width_height_descent(s, properties, False) for s in text.split("\n"))
+    return float(max(width for width, _, _ in sizes)) / dpi
 
 
 @lru_cache(maxsize=1024)

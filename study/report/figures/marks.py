@@ -34,7 +34,8 @@ def draw_marks(frame: Frame, marks: list[Mark]) -> None:
     with frame.clipped():
         for mark in marks:
             if isinstance(mark, Line) and mark.band:
-                _band(frame, frame.x(mark.x), *map(frame.y, mark.band), mark.colour)
+                low, high = map(frame.y, mark.band)
+                _band(frame, frame.x(mark.x), low, high, mark.colour)
         for mark in sorted(marks, key=_layer):
             _mark(frame, mark)
     for mark in marks:

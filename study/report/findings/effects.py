@@ -2,7 +2,15 @@
 
 from study.records import Change, Comparison
 from study.records.measure import Measure
-from study.report.wording import EFFECTS, ends, measured_pair, number, percent, relative, signed
+from study.report.wording import (
+    EFFECTS,
+    ends,
+    measured_pair,
+    number,
+    percent,
+    relative,
+    signed_mean,
+)
 
 # An estimate is said to lean one way only if it lies at least this share of its interval's reach
 # away from zero. That is about half a standard error.
@@ -41,14 +49,14 @@ def amount(measure: Measure, change: Change) -> str:
     """The change with its interval, in the metric's own direction."""
     estimate, adjusted = map(measure.shown_change, (change.estimate, change.adjusted))
     if estimate.low is None or estimate.high is None:
-        return f"a change of {signed(estimate.mean)} (there is too little data for an interval)"
+        return f"a change of {signed_mean(estimate)} (there is too little data for an interval)"
     margin, text = change.margin or 0, f"95% interval {ends(estimate)}"
     looks_clear = estimate.high < -margin or estimate.low > margin
     looks_small = max(-estimate.low, estimate.high) < margin
     is_open = change.answer in ("undecided", "no_clear_effect")
     if is_open and (looks_clear or looks_small) and ends(adjusted) != ends(estimate):
         text += f", but {ends(adjusted)} allowing for the number of arms"
-    return f"a change of {signed(estimate.mean)} ({text})"
+    return f"a change of {signed_mean(estimate)} ({text})"
 
 
 def margin_rule(comparison: Comparison, change: Change) -> str:

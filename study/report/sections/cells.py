@@ -15,7 +15,7 @@ from study.report.wording import (
     number,
     percent,
     setting,
-    signed,
+    signed_mean,
     symbol,
     title,
 )
@@ -36,7 +36,7 @@ def estimate_cell(estimate: Estimate) -> Cell:
 
 
 def change_cell(estimate: Estimate) -> Cell:
-    return Cell(signed(estimate.mean), ends(estimate))
+    return Cell(signed_mean(estimate), ends(estimate))
 
 
 def error_cell(measure: Measure, error: Estimate) -> Cell:

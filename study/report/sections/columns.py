@@ -42,8 +42,9 @@ def blocks(record: Record) -> Iterator[Block]:
     ranked = main_coefficients(main)
     features = len({each.feature for each in every} - {INTERCEPT})
     order = " These matter most to it." if ranked[MOST_SHOWN:] else ""
+    used = "all" if len(ranked) == features > 1 else f"{len(ranked):,}"
     yield Paragraph(
-        f"The recommended model, with {label(main, main.recommended)}, uses {len(ranked):,} of "
+        f"The recommended model, with {label(main, main.recommended)}, uses {used} of "
         f"its {count(features, 'feature')}.{order}"
     )
     if ranked:

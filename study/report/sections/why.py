@@ -29,8 +29,8 @@ FAR = 20
 DIGIT_SPACE = "\u2007"
 PARTS = {
     "leftover_start": Cell("Leftover start", "starting weights that no training row touches"),
-    "unseen_signal": Cell("Unseen signal", "other error in directions that no row shows"),
-    "span_error": Cell("Error within the span", "in the directions that the rows do show"),
+    "unseen_signal": Cell("Unseen signal", "in the directions that no training row shows"),
+    "span_error": Cell("Error within the span", "in the directions that the training rows show"),
     "intercept": Cell("Intercept"),
     "noise": Cell("Noise", "which no model can predict"),
     "cross_term": Cell("Cross term", "between the parts above"),
