@@ -21,7 +21,7 @@ def changed_by(shift, spread, count=30):
 
 
 HELPS, HURTS, TINY, OPEN = (-0.1, 0.01), (0.1, 0.01), (0, 0.001), (0.005, 0.3)
-SMALL_GAIN, SMALL_HARM = (-0.01, 0.01), (0.01, 0.01)
+SMALL_GAIN, SMALL_HARM, PROMISING = (-0.01, 0.01), (0.01, 0.01), (-0.1, 0.3)
 
 
 @pytest.fixture
@@ -35,6 +35,7 @@ def record(miniature):
         ("l2", HELPS, OPEN, "Use weight decay (L2), at λ"),
         ("l2", OPEN, OPEN, "This study cannot tell whether weight decay (L2) helps. Using it and"),
         ("l2", SMALL_GAIN, OPEN, "This study cannot tell whether weight decay (L2) helps enough"),
+        ("l2", PROMISING, OPEN, "This study cannot tell whether weight decay (L2) helps. The test"),
         ("l2", TINY, OPEN, "You can leave out weight decay (L2)."),
         ("l2", SMALL_HARM, OPEN, "You can leave out weight decay (L2)."),
         ("l2", HURTS, OPEN, "It is safer to leave out weight decay (L2)."),

@@ -4,9 +4,14 @@ Validation picks the recommended arm, and the test data may fail to confirm that
 a plain instruction only if they confirm it.
 """
 
+from collections.abc import Iterable
+
 from study.records import Change, Comparison, Record
 from study.regularizers import CONTROL
+from study.report.findings.effects import leaning
 from study.report.wording import capital, is_as_built, label, listing, percent, setting, swept
+
+_EITHER = "Using it and leaving it out are both defensible."
 
 
 def advice(record: Record) -> str:
@@ -50,22 +55,22 @@ def doubt(comparison: Comparison) -> str | None:
         unsettled = [label(comparison, n) for n, change in changes.items() if _may_help(change)]
         if not unsettled:
             return None
-        return _cannot_tell(unsettled[0] if len(unsettled) == 1 else "regularization", changes)
+        subject = unsettled[0] if len(unsettled) == 1 else "regularization"
+        return f"{_cannot_tell(subject, changes.values())} {_EITHER}"
     if own.verdict == "hurts":
         return (
             f"it is safer to leave out {name}. Validation chose it, but on the test data it hurts."
         )
     if not _may_help(own):
         return f"you can leave out {name}. On the test data it gives no gain that matters."
-    return _cannot_tell(name, {comparison.recommended: own})
+    bet = "The test data lean that way, so using it is the better bet."
+    return f"{_cannot_tell(name, [own])} {bet if leaning(own) == 'helping' else _EITHER}"
 
 
-def _cannot_tell(subject: str, changes: dict[str, Change]) -> str:
-    gains = any(c.adjusted.high is not None and c.adjusted.high < 0 for c in changes.values())
-    return (
-        f"this study cannot tell whether {subject} helps{' enough to matter' * gains}. Using it "
-        "and leaving it out are both defensible."
-    )
+def _cannot_tell(subject: str, changes: Iterable[Change]) -> str:
+    """If an interval lies wholly below zero, only the size of the gain is in doubt."""
+    gains = any(c.adjusted.high is not None and c.adjusted.high < 0 for c in changes)
+    return f"this study cannot tell whether {subject} helps{' enough to matter' * gains}."
 
 
 def unconfirmed_choice(record: Record) -> str | None:
