@@ -1,5 +1,6 @@
 """The process-wide state that a study needs, and putting the caller's back afterwards."""
 
+import gc
 import logging
 import os
 import random
@@ -10,6 +11,9 @@ from contextlib import ExitStack, contextmanager
 
 # MLflow logs a database error with its traceback, and then raises it too.
 QUIET_LOGGERS = {"alembic": logging.ERROR, "mlflow.store.db.utils": logging.CRITICAL}
+# Imports and MLflow's writes make many objects and little garbage. With Python's default threshold,
+# collecting takes over a second of a study's start.
+GC_THRESHOLD = 50_000
 _MLFLOW_DEFAULTS = {
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
@@ -47,6 +51,8 @@ def isolated() -> Iterator[None]:
         environment = dict(os.environ)
         stack.callback(lambda: _set_variables(dict.fromkeys(os.environ) | environment))
         _set_variables(_MLFLOW_DEFAULTS | environment | {"MLFLOW_DISABLE_TELEMETRY": "true"})
+        stack.callback(gc.set_threshold, *gc.get_threshold())
+        gc.set_threshold(GC_THRESHOLD)
         stack.enter_context(warnings.catch_warnings())
         quieted = [logging.getLogger(name) for name in QUIET_LOGGERS]
         for logger in (*logging.root.manager.loggerDict.values(), *quieted):

@@ -3,6 +3,7 @@
 import gc
 import multiprocessing
 import os
+import pickle
 import signal
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -12,11 +13,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
+import cloudpickle
 import loky
 import psutil
 
 from study.engine.resources import Resources
 from study.interrupts import shielding_new_processes
+from study.process_state import GC_THRESHOLD
 from study.processes import when_ended
 
 T = TypeVar("T")
@@ -59,16 +62,30 @@ class Inline(Executor):
         return future
 
 
+@dataclass(frozen=True)
+class _Parcel:
+    """Resources that reach a worker as a list of their bytes, which it unpickles once it has all.
+
+    Unpickling imports libraries. If that began while the bytes were still in the pipe, this process
+    would wait for each worker's imports in turn.
+    """
+
+    resources: Resources | None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, ([cloudpickle.dumps(self.resources)],)
+
+
 def _start_worker(
-    study_pid: int, resources: Resources | None, imports: Sequence[Callable[[], object]]
+    study_pid: int, parcel: list[bytes], imports: Sequence[Callable[[], object]]
 ) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the study's to handle
     when_ended(psutil.Process(study_pid), lambda: os._exit(1))
-    gc.set_threshold(50_000)  # imports and MLflow's writes make many objects, and little garbage
+    gc.set_threshold(GC_THRESHOLD)
     # A DataLoader's workers cannot start by loky's start method, so the platform's default is
     # restored.
     multiprocessing.set_start_method(None, force=True)
-    _installed.append(resources)
+    _installed.append(pickle.loads(parcel.pop()))
     for load in imports:
         load()
 
@@ -78,13 +95,10 @@ def local_pool(
     workers: int, resources: Resources | None, imports: Sequence[Callable[[], object]] = ()
 ) -> Iterator[Pool]:
     """Each worker calls the `imports` at once, while this process opens the store."""
-    if workers == 1:
-        yield Pool(Inline(), resources)
-        return
     executor = loky.ProcessPoolExecutor(
         workers,
         initializer=_start_worker,
-        initargs=(os.getpid(), resources, imports),
+        initargs=(os.getpid(), _Parcel(resources), imports),
         env=_SINGLE_THREADED,
     )
     try:

@@ -9,12 +9,11 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from concurrent.futures import Executor, Future
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from study.engine.fitters.base import Fitter
 from study.training.pulse import Pulse, Reading
@@ -29,8 +28,7 @@ class Kind(NamedTuple):
 
 WRITING = "writing"  # its unit is a second on a typical machine
 TRIALS, REPORT = Kind(WRITING, "trials"), Kind(WRITING, "report")
-TRIAL_SECONDS, FIGURE_SECONDS, MODEL_SECONDS = 0.035, 0.1, 0.5
-REPORT_SECONDS = MODEL_SECONDS + 20 * FIGURE_SECONDS  # until its figures are known
+TRIAL_SECONDS, MODEL_SECONDS, REPORT_SECONDS = 0.03, 0.5, 1.0
 _SOLVING_SECONDS = 0.001  # for a unit, until it is measured. Training's pace cannot be guessed.
 _MOST_CROWDING = 4
 _DECOMPOSITION = 8  # costs as much as solving this many settings with it
@@ -94,23 +92,10 @@ class Meter:
             with suppress(OSError):
                 task.pulse.file.unlink()
 
-    def submit(
-        self, executor: Executor, kind: Kind, work: float, call: Callable[..., T], *arguments: Any
-    ) -> Future[T]:
-        task = self.task(kind, work)
-        future = executor.submit(task.timed(call), *arguments)
-        future.add_done_callback(lambda _: self.finish(task))
-        return future
-
     def skip(self, kind: Kind, work: float) -> None:
         """For planned work that an earlier attempt has done."""
         with self._lock:
             self._accounts[kind].planned -= work
-
-    def expect(self, kind: Kind, work: float) -> None:
-        """Corrects the plan: this much work of the kind is still to be submitted."""
-        with self._lock:
-            self._accounts[kind].planned = self._accounts[kind].submitted + work
 
     def end_fitting(self) -> None:
         """Drops the planned fits that have not been requested by now, since they never will be."""

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from study.records import Record
@@ -22,18 +21,11 @@ FILE_NAMES = re.compile(
 )
 
 
-def write_report(
-    record: Record, folder: Path, spread: Callable[..., Iterable[bytes]] = map
-) -> None:
-    """Writes the files into `folder`. The same record always gives the same bytes.
-
-    `spread` works like `map`, and may draw the figures in other processes.
-    """
+def write_report(record: Record, folder: Path) -> None:
+    """Writes the files into `folder`. The same record always gives the same bytes."""
     page = compose(record)
-    charts, names = page.charts, [chart.file for chart in page.charts]
-    drawn = list(spread(draw, [*charts, *map(for_phone, charts)]))
-    pictures = dict(zip(names, drawn[: len(charts)], strict=True))
-    narrow = dict(zip(names, drawn[len(charts) :], strict=True))
+    pictures = {chart.file: draw(chart) for chart in page.charts}
+    narrow = {chart.file: draw(for_phone(chart)) for chart in page.charts}
     numbers = json.dumps(summary(record), indent=2, ensure_ascii=True, allow_nan=False)
     texts = {
         "report.html": to_html(page, pictures, narrow),

@@ -1,9 +1,6 @@
 """Stores a finished study: its model, its report and its record."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 from study.comparison.compare import FinalFit
 from study.data.source import Source
@@ -17,23 +14,17 @@ from study.tracking.journal import Journal
 from study.tracking.model_access import located, try_logging
 from study.tracking.parent import RECORD, REPORT
 
-T = TypeVar("T")
-
 
 def publish(record: Record, fit: FinalFit, source: Source, journal: Journal, files: Path) -> Record:
     """Returns the record with its ids. The files are gathered in the empty folder `files`."""
-    run, writers, experiment = journal.run, journal.writers, record.main.experiment
+    run, experiment = journal.run, record.main.experiment
     model_id, logged = model.reserve(run, experiment.search.trials, fit.arm, fit.setting)
     servable = model.servable(fit.fitted, record.main, source)
-    submit, failure = partial(journal.meter.submit, writers, meter.REPORT), None
+    logging = None
     if not logged:
-        failure = submit(meter.MODEL_SECONDS, try_logging, run.as_parent, model_id, servable)
-
-    def spread(draw: Callable[[T], bytes], figures: Sequence[T]) -> list[bytes]:
-        journal.meter.expect(meter.REPORT, len(figures) * meter.FIGURE_SECONDS)
-        drawing = [submit(meter.FIGURE_SECONDS, draw, figure) for figure in figures]
-        return [future.result() for future in drawing]
-
+        logging = journal.backlog.add(
+            meter.REPORT, meter.MODEL_SECONDS, try_logging, run.as_parent, model_id, servable
+        )
     ids = {"run_id": run.id, "model_uri": f"models:/{model_id}"}
     record = located(record.model_copy(update=ids), run.store)
     searches = {
@@ -42,13 +33,13 @@ def publish(record: Record, fit: FinalFit, source: Source, journal: Journal, fil
         for name, arm in each.arms.items()
     }
     optuna_study.export(searches, files / "optuna.journal")
-    write_report(record, files / REPORT, spread)  # while the model is being logged
-    if failure and (reason := failure.result()):
+    write_report(record, files / REPORT)  # while the model and the last trials are being logged
+    journal.drain()
+    if logging and (reason := logging.result):
         without_model = record.model_copy(update={"model_uri": "", "model_error": reason})
         record = located(without_model, run.store)
-        write_report(record, files / REPORT, spread)
+        write_report(record, files / REPORT)
     (files / RECORD).write_text(record.model_dump_json(), "utf-8")
-    journal.drain()
     run.client.log_artifacts(run.id, str(files))
     conclude(run, record, fit.setting, servable.inputs)
     return record

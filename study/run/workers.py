@@ -9,7 +9,7 @@ import loky
 from study.config.options import Options
 from study.config.resolved import ResolvedExperiment
 from study.engine.cluster import cluster_pool
-from study.engine.executors import Pool, local_pool
+from study.engine.executors import Inline, Pool, local_pool
 from study.engine.fitters import fitter_for
 from study.engine.memory import available_memory
 from study.engine.resources import Resources
@@ -17,6 +17,7 @@ from study.errors import BadInput
 from study.training.models import model_for
 
 WORKER_BYTES = 2**29  # of the libraries that a worker imports
+QUICK_COLUMNS, QUICK_CELLS = 25, 50_000
 
 
 def _load_writer() -> None:
@@ -35,6 +36,21 @@ def default_workers(experiment: ResolvedExperiment, resources: Resources) -> int
     return int(max(1, min(cores, 16, available_memory() // each)))
 
 
+def _is_quick_to_fit(experiment: ResolvedExperiment, resources: Resources) -> bool:
+    """Whether all fits take less time than workers would take to import the solvers.
+
+    That holds for ridge and the lasso on a small table.
+    """
+    table, arms = resources.source.table, map(experiment.regularizer, experiment.arms)
+    if table is None or table.classes or experiment.vary or not experiment.training.exact:
+        return False
+    if not all(arm.is_l2 or arm.is_l1 or not arm.strengths for arm in arms):
+        return False
+    kinds = table.features.dtypes
+    width = sum(len(kind.categories) if kind == "category" else 1 for kind in kinds)
+    return width <= QUICK_COLUMNS and width * len(table.target) <= QUICK_CELLS
+
+
 def start_workers(
     stack: ExitStack,
     experiment: ResolvedExperiment,
@@ -42,17 +58,26 @@ def start_workers(
     options: Options,
     note: Callable[[str], None],
 ) -> tuple[Pool, Executor]:
-    """Starts the workers that fit, and those that write and draw. Local workers do both."""
+    """Starts the workers that fit, and those that write to the store. Local workers do both."""
     workers = options.workers or default_workers(experiment, resources)
     if (workers > 1 or options.scheduler) and (problem := resources.source.why_unsendable()):
         if options.workers or options.scheduler:
             raise BadInput(f"{problem} Open its files in __getitem__, or use one local worker.")
         note(f"{problem} So the study runs in this process alone.")
         workers = 1
-    if options.scheduler is None:
-        imports = _load_writer, fitter_for(experiment).load
-        pool = stack.enter_context(local_pool(workers, resources, imports))
-        return pool, pool.executor
-    fitters = stack.enter_context(cluster_pool(options.scheduler, resources, note))
-    writers = options.workers or min(2, loky.cpu_count())
-    return fitters, stack.enter_context(local_pool(writers, None, [_load_writer])).executor
+    here = Pool(Inline(), resources)
+
+    def writers(count: int) -> Executor:
+        return stack.enter_context(local_pool(count, None, [_load_writer])).executor
+
+    if options.scheduler:
+        fitters = stack.enter_context(cluster_pool(options.scheduler, resources, note))
+        count = options.workers or min(2, loky.cpu_count())
+        return fitters, writers(count) if count > 1 else here.executor
+    if workers == 1:
+        return here, here.executor
+    if not options.workers and _is_quick_to_fit(experiment, resources):
+        return here, writers(1)
+    imports = _load_writer, fitter_for(experiment).load
+    pool = stack.enter_context(local_pool(workers, resources, imports))
+    return pool, pool.executor

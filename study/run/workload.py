@@ -5,7 +5,15 @@ from collections.abc import Iterable, Iterator
 
 from study.comparison import explanations, profiles
 from study.comparison.plan import Plan
-from study.engine.meter import REPORT, REPORT_SECONDS, TRIAL_SECONDS, TRIALS, Kind, work_of
+from study.engine.meter import (
+    MODEL_SECONDS,
+    REPORT,
+    REPORT_SECONDS,
+    TRIAL_SECONDS,
+    TRIALS,
+    Kind,
+    work_of,
+)
 from study.search.guided import proposer_for
 from study.training.models import model_for
 
@@ -15,7 +23,7 @@ def workload(plans: Iterable[Plan]) -> dict[Kind, float]:
 
     A range that extends itself adds more work, which the meter learns of only when it is submitted.
     """
-    total = defaultdict(float, {REPORT: REPORT_SECONDS})
+    total = defaultdict(float, {REPORT: MODEL_SECONDS + REPORT_SECONDS})
     for kind, work in (part for plan in plans for part in _parts(plan)):
         total[kind] += work
     return total

@@ -1,12 +1,12 @@
 """Keeps each round as it finishes, and has its trials written as child runs on the side."""
 
-from collections import deque
 from collections.abc import Iterable, Sequence
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor
 
 from study.comparison.plan import Plan
 from study.config.experiment import Experiment
 from study.config.sweeps import sweep_values
+from study.engine.backlog import Backlog
 from study.engine.meter import TRIAL_SECONDS, TRIALS, Meter
 from study.records import Round
 from study.search.tuning import Checkpoints, SearchKey
@@ -17,7 +17,6 @@ from study.tracking.paths import Paths
 from study.tracking.trials import Child, Place, is_whole, place_of, write_trials
 
 _TRIALS_A_TASK = 4
-_MOST_WAITING = 64  # tasks; past it, training waits for the store
 
 
 class Journal(Checkpoints):
@@ -30,7 +29,7 @@ class Journal(Checkpoints):
         experiment: Experiment,
         plans: Sequence[Plan],
     ) -> None:
-        self.run, self.lease, self.writers, self.plans = run, lease, writers, plans
+        self.run, self.lease, self.backlog, self.plans = run, lease, Backlog(writers, meter), plans
         self.meter, vary = meter, experiment.vary
         self._varied = [{vary.setting: str(v)} if vary else {} for v in sweep_values(experiment)]
         self._stored = stored_rounds(run)
@@ -49,7 +48,6 @@ class Journal(Checkpoints):
                 self._begun[place] = child.info.run_id
         self._paths = Paths()
         self._unsent: list[Child] = []
-        self._waiting: deque[Future[None]] = deque()
 
     def _discard(self, twin: str | None) -> None:
         """Discards a duplicate run.
@@ -96,18 +94,10 @@ class Journal(Checkpoints):
             self._unsaved = []
         children, self._unsent = self._paths.added_to(self._unsent), []
         for at in range(0, len(children), _TRIALS_A_TASK):
-            self._submit(children[at : at + _TRIALS_A_TASK])
-
-    def _submit(self, children: list[Child]) -> None:
-        """An earlier write that failed raises here."""
-        work, parent = len(children) * TRIAL_SECONDS, self.run.as_parent
-        self._waiting.append(
-            self.meter.submit(self.writers, TRIALS, work, write_trials, parent, children)
-        )
-        while self._waiting and (self._waiting[0].done() or len(self._waiting) > _MOST_WAITING):
-            self._waiting.popleft().result()
+            some = children[at : at + _TRIALS_A_TASK]
+            work = len(some) * TRIAL_SECONDS
+            self.backlog.add(TRIALS, work, write_trials, self.run.as_parent, some)
 
     def drain(self) -> None:
-        while self._waiting:
-            self._waiting.popleft().result()
+        self.backlog.finish()
         self.lease.check()

@@ -4,6 +4,7 @@ import time
 import pytest
 from rich.console import Console
 
+from study.engine.backlog import Backlog
 from study.engine.executors import Inline
 from study.engine.meter import REPORT, Kind, Meter
 from study.run.progress import advanced, progress
@@ -27,7 +28,7 @@ def test_the_time_left_is_known_during_the_first_long_fit(tmp_path):
 
 def test_quick_fits_do_not_hide_the_writing_that_is_still_to_come(tmp_path):
     meter = Meter({SEARCH: 1, CONFIRM: 1000, REPORT: 30}, tmp_path)
-    meter.submit(Inline(), SEARCH, 1, time.sleep, 0.2)
+    Backlog(Inline(), meter).add(SEARCH, 1, time.sleep, 0.2)
     assert meter.seconds_left() > 200
     meter.end_fitting()
     assert 29 < meter.seconds_left() < 200
@@ -43,7 +44,7 @@ def test_the_bar_moves_on_when_the_estimate_grows_and_never_reaches_its_end():
 def test_a_terminal_shows_an_estimate_while_this_thread_is_busy():
     console = Console(file=io.StringIO(), force_terminal=True, width=100)
     with progress(console, {SEARCH: 1000}) as meter:
-        meter.submit(Inline(), SEARCH, 1, time.sleep, 0.3)
+        Backlog(Inline(), meter).add(SEARCH, 1, time.sleep, 0.3)
         deadline = time.monotonic() + 30
         while "min left" not in console.file.getvalue():
             assert time.monotonic() < deadline

@@ -5,6 +5,7 @@ each time.
 """
 
 import math
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -61,7 +62,7 @@ class _Plot:
                     self.canvas.dots(x, y, colour, Marker("o", dot))
 
     def save(self, file: Path) -> None:
-        self.canvas.image().save(file, compress_level=1)
+        self.canvas.image().save(file, compress_level=1, compress_type=zlib.Z_RLE)
 
 
 @lru_cache(maxsize=32)
