@@ -25,9 +25,9 @@ from experiments.benchmarks.measuring import row
 BENCHMARKS = {
     benchmark.__name__: benchmark
     for benchmark in (
-        *(studies.trials, studies.whole, training.linear, training.networks),
+        *(studies.trials, studies.whole, studies.diabetes, training.linear, training.networks),
         *(searching.efficiency, searching.digits, solving.exact, nested.nested),
-        *(own_training.examples, own_training.overhead, own_training.large),
+        *(own_training.examples, own_training.cnn, own_training.overhead, own_training.large),
         *(trainings.trainings, sharing.sharing),
         *(scale.experiments, scale.tables, scale.many_trials),
     )

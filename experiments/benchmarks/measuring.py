@@ -1,5 +1,6 @@
 """Wall time, CPU time and memory, of functions and of whole commands."""
 
+import json
 import os
 import statistics
 import subprocess
@@ -84,13 +85,28 @@ def _start(command: Sequence[object], folder: str) -> subprocess.Popen:
     return subprocess.Popen([str(part) for part in command], cwd=folder, env=environment, **quiet)
 
 
-def command_cost(*command: object, folder: str | None = None, status: int = 0) -> Cost:
+def command_cost(
+    *command: object, folder: str | None = None, status: int = 0, timeout: float | None = None
+) -> Cost:
     """In a new folder, and so on a new store, unless one is given."""
     with tempfile.TemporaryDirectory() as new:
         process = _start(command, folder or new)
-        cost = timed(process.wait)
+        try:
+            cost = timed(lambda: process.wait(timeout))
+        except subprocess.TimeoutExpired:
+            top = psutil.Process(process.pid)
+            for member in (*top.children(recursive=True), top):
+                member.kill()
+            raise
         assert process.poll() == status, command
         return cost
+
+
+def confirmed_losses(folder: str) -> dict[str, float]:
+    """Each arm's confirmed loss, in the one study that ran in this folder."""
+    (file,) = Path(folder).glob("reports/*/summary.json")
+    arms = json.loads(file.read_text())["arms"]
+    return {name: arm["test_loss"]["mean"] for name, arm in arms.items()}
 
 
 def peak_gigabytes(*command: object) -> float:

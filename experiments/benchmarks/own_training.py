@@ -1,6 +1,8 @@
-"""The user's own training: the examples against plain torch, a loop's overhead, and large data."""
+"""The user's own training: the examples against plain torch, a whole study, and large data."""
 
+import json
 import statistics
+import sys
 import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -14,8 +16,10 @@ from torch.utils.data import DataLoader, Dataset
 from experiments.benchmarks.measuring import (
     ROOT,
     STUDY,
+    Cost,
     command_cost,
     compared,
+    confirmed_losses,
     planned,
     prepared,
     race,
@@ -123,6 +127,27 @@ def examples() -> None:
                 "plain torch",
                 theirs,
             )
+
+
+def cnn() -> None:
+    """A whole study with its default budget, and with half of it, against `cnn_peer.py`."""
+    peer = Path(__file__).with_name("cnn_peer.py")
+    settings = {"data.factory": f"{peer}:data", "model.factory": f"{peer}:network"}
+    settings |= {"training.batch_size": 64, "training.schedule": "cosine"}
+    ours = [*STUDY, "run", *(f"--set={key}={value}" for key, value in settings.items())]
+
+    def measured(*command: object) -> tuple[Cost, str]:
+        with tempfile.TemporaryDirectory() as folder:
+            cost, file = command_cost(*command, folder=folder), Path(folder, "losses.json")
+            losses = json.loads(file.read_text()) if file.exists() else confirmed_losses(folder)
+        return cost, "test losses " + ", ".join(f"{loss:.3f}" for loss in losses.values())
+
+    for seed in range(2):
+        theirs, their_losses = measured(sys.executable, peer, seed)
+        for trials in (16, 8):
+            cost, losses = measured(*ours, "--seed", seed, "--trials", trials)
+            work = f"A study of a CNN, seed {seed}, {trials} trials, {losses}"
+            compared(work, cost, f"Optuna, {their_losses}", theirs)
 
 
 def _loop(data: Dataset, setting: dict, epochs: int, report: Callable[[nn.Module], None]) -> None:

@@ -1,6 +1,9 @@
-"""The default study, with all its tracking, against `peers.py`."""
+"""Small studies with all their tracking, against `peers.py` and the first release."""
 
+import subprocess
 import sys
+import tempfile
+from functools import partial
 from pathlib import Path
 
 from experiments.benchmarks.measuring import (
@@ -15,6 +18,7 @@ from experiments.benchmarks.measuring import (
 )
 
 PEERS = [sys.executable, Path(__file__).with_name("peers.py")]
+FIRST_RELEASE = "e226450"
 
 
 def _per_trial(command: list, few: int, many: int, arms: int = 1):
@@ -55,3 +59,15 @@ def whole() -> None:
     for name, cost in zip(ways, costs, strict=True):
         compared(f"The whole default study, by {name}", cost, "`floor`, 128 trials", floor)
     row("Peak memory of the default `study run`", f"{peak_gigabytes(*STUDY, 'run'):.2f} GB")
+
+
+def diabetes() -> None:
+    """Against the first release, which is taken from git. Each side has its store already."""
+    with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as now:
+        archive = subprocess.check_output(["git", "-C", ROOT, "archive", FIRST_RELEASE])
+        subprocess.run(["tar", "-x", "-C", first], input=archive, check=True)
+        # `python -m` finds the package in its working folder first.
+        ways = [partial(command_cost, *STUDY, "run", "diabetes", folder=f) for f in (now, first)]
+        medians(ways, repeats=1)
+        ours, theirs = medians(ways, repeats=5)
+    compared("`study run diabetes`", ours, "version 0.1.0", theirs)

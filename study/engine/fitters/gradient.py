@@ -19,8 +19,9 @@ class Plain(Fitter):
 
     @staticmethod
     def load() -> Fit:
-        from study.engine.fitters.one_by_one import train_all
+        from study.engine.fitters.one_by_one import train_all, warm_up
 
+        warm_up()
         return train_all
 
     @property

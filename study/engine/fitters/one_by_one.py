@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
+from functools import cache
 
 import numpy as np
 import torch
@@ -26,6 +27,12 @@ from study.training.plain.structure import structure
 from study.training.torch_state import repeatable
 from study.usercode.export import try_export
 from study.usercode.randomness import Randomness
+
+
+@cache
+def warm_up() -> None:
+    """torch imports its compiler for the first optimizer, which would count as a slow first fit."""
+    torch.optim.SGD([torch.zeros(1)])
 
 
 def train_all(resources: Resources, requests: Sequence[Request]) -> list[Outcome]:
