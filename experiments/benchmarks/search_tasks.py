@@ -13,6 +13,7 @@ from sklearn.datasets import load_digits
 from torch import nn
 
 Rows = tuple[torch.Tensor, torch.Tensor]
+FINE_TUNING = {"ranges": {"lr": (3e-4, 0.1), "lambda": (0.003, 30)}}  # for such small networks
 
 
 def _study(draw: Callable[[int], Rows], rows: int, model: Callable, **training: object) -> dict:
@@ -89,8 +90,8 @@ def fine_tuning() -> dict:
     def model() -> nn.Module:
         return nn.Sequential(copy.deepcopy(net[:2]), nn.Linear(64, 4))
 
-    rates = {"ranges": {"lr": (3e-4, 0.1), "lambda": (0.003, 30)}}  # for so small a network
-    return _study(draw, 256, model, epochs=30, schedule="cosine", stacked=True) | {"search": rates}
+    training = {"epochs": 30, "schedule": "cosine", "stacked": True}
+    return _study(draw, 256, model, **training) | {"search": FINE_TUNING}
 
 
 def grokking() -> dict:
@@ -188,9 +189,8 @@ def transfer() -> dict:
     def model() -> nn.Module:
         return nn.Sequential(copy.deepcopy(net[:2]), nn.Linear(48, 5))
 
-    rates = {"ranges": {"lr": (3e-4, 0.1), "lambda": (0.003, 30)}}  # as for `fine_tuning`
     training = {"epochs": 25, "schedule": "cosine", "stacked": True}
-    return _study(_drawing_from(*new), 160, model, **training) | {"search": rates}
+    return _study(_drawing_from(*new), 160, model, **training) | {"search": FINE_TUNING}
 
 
 def large_start() -> dict:
@@ -221,8 +221,70 @@ def rings() -> dict:
     return _study(draw, 256, lambda: _dense(12, 48, 3), **training)
 
 
-TUNED_ON = regression, classes, convolutional, momentum, fine_tuning, grokking, parity, deep
-HELD_OUT = digits, patches, transfer, large_start, rings
+def bumps() -> dict:
+    """Two convolutions estimate how far apart two bumps stand in a noisy signal."""
+
+    def draw(count: int) -> Rows:
+        places = 2 + 16 * torch.rand(count, 2, 1)
+        x = (-(torch.arange(20) - places).square() / 2).exp().sum(1) + 0.3 * torch.randn(count, 20)
+        return x[:, None], places.diff(dim=1).abs().flatten() / 4
+
+    def model() -> nn.Module:
+        layers = nn.Conv1d(1, 8, 4, stride=2), nn.ReLU(), nn.Conv1d(8, 16, 3), nn.ReLU()
+        return nn.Sequential(*layers, nn.Flatten(), _dense(16 * 7, 16, 1))
+
+    return _study(draw, 128, model, epochs=40, stacked=True, schedule="cosine")
+
+
+def new_target() -> dict:
+    """A network that learned 16 functions of 32 features goes on to learn the sum of three."""
+    mix, net, x = torch.randn(32, 16) / 32**0.5, _dense(32, 64, 16), torch.randn(4_000, 32)
+    optimizer = torch.optim.Adam(net.parameters(), 0.01)
+    for batch in torch.randint(len(x), (400, 128)):
+        optimizer.zero_grad()
+        nn.functional.mse_loss(net(x[batch]), (x[batch] @ mix).abs()).backward()
+        optimizer.step()
+
+    def draw(count: int) -> Rows:
+        x = torch.randn(count, 32)
+        return x, (x @ mix[:, :3]).abs().sum(1) + 0.3 * torch.randn(count)
+
+    def model() -> nn.Module:
+        return nn.Sequential(copy.deepcopy(net[:2]), nn.Linear(64, 1))
+
+    training = {"epochs": 30, "schedule": "cosine", "stacked": True}
+    return _study(draw, 192, model, **training) | {"search": FINE_TUNING}
+
+
+def products() -> dict:
+    """(a × b) mod 19, without 0. As in `grokking`, decay wins only late."""
+    pairs = torch.cartesian_prod(torch.arange(18), torch.arange(18))[torch.randperm(18 * 18)]
+    x, y = nn.functional.one_hot(pairs).flatten(1).float(), (pairs + 1).prod(1) % 19 - 1
+    held = x[270:], y[270:]
+    return {
+        "data": (x[:270], y[:270]),
+        "validation": held,
+        "test": held,
+        "model": lambda: _dense(36, 80, 18),
+        "training": {"epochs": 150, "batch_size": 54},
+    }
+
+
+def votes() -> dict:
+    """Which of four pairs of features has the largest product, among 20 features."""
+
+    def draw(count: int) -> Rows:
+        x = torch.randn(count, 20)
+        return x, (x[:, :4] * x[:, 4:8]).argmax(1)
+
+    return _study(draw, 400, lambda: _dense(20, 64, 4), epochs=20, batch_size=40, warmup_epochs=1)
+
+
+HELD_OUT = bumps, new_target, products, votes
+TUNED_ON = (
+    *(regression, classes, convolutional, momentum, fine_tuning, grokking, parity, deep),
+    *(digits, patches, transfer, large_start, rings),
+)
 TASKS = {task.__name__: task for task in (*HELD_OUT, *TUNED_ON)}
 
 

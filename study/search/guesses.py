@@ -28,6 +28,7 @@ GUESSES = ((0.4, 4, 0.5), (1, 15, 0.75), (0.25, 1.5, 0.25), (0.6, 20, 0.5))
 STEPPING_TRIALS = 8  # after the opening
 # The size of a step: a factor on a log scale, and a share of the range on any other.
 STEP_FACTOR, STEP_SHARE = 2.2, 0.15
+STEPS = (1, -1, 0.5, -0.5)  # The half steps come into play once the whole ones have been tried.
 
 
 def opening(arm: Arm, space: Space, control: Setting | None) -> list[Setting]:
@@ -61,16 +62,16 @@ def steps(space: Space, trials: Sequence[Trial]) -> list[Setting]:
         tried = [trial.setting[name] for trial in trials]
         return [best | {name: value} for value in _closing_in(axis, best[name], tried)]
     return [
-        best | {name: _stepped(axis, best[name], direction)}
-        for direction in (1, -1)
+        best | {name: _stepped(axis, best[name], step)}
+        for step in STEPS
         for name, axis in axes.items()
     ]
 
 
-def _stepped(axis: Axis, value: float, direction: int) -> float:
+def _stepped(axis: Axis, value: float, step: float) -> float:
     if axis.log:
-        return axis.nearest(value * STEP_FACTOR**direction)
-    return axis.nearest(value + direction * STEP_SHARE * (axis.high - axis.low))
+        return axis.nearest(value * STEP_FACTOR**step)
+    return axis.nearest(value + step * STEP_SHARE * (axis.high - axis.low))
 
 
 def _closing_in(axis: Axis, best: float, tried: Sequence[float]) -> list[float]:

@@ -19,6 +19,11 @@ START_TRIALS = 8  # at least this many are quasi-random before a sampler takes o
 MOST_EXTENSIONS = 6
 
 
+def _key(setting: Setting) -> tuple[float, ...]:
+    """It ignores rounding error, so that a step there and back is not taken for a new setting."""
+    return tuple(float(f"{value:.12g}") for value in setting.values())
+
+
 class Lead(NamedTuple):
     """What an arm learns from the search of another, such as the control."""
 
@@ -106,7 +111,7 @@ class Proposer:
         for setting in settings:
             if len(found) == count:
                 break
-            if (key := tuple(setting.values())) not in self._tried and setting not in taken:
+            if (key := _key(setting)) not in self._tried and setting not in taken:
                 found[key] = setting
         return list(found.values())
 
@@ -146,7 +151,7 @@ class Proposer:
     def tell(self, finished: Round) -> None:
         settings = [trial.setting for trial in finished.trials]
         self.trials += finished.trials
-        self._tried |= {tuple(setting.values()) for setting in settings}
+        self._tried |= set(map(_key, settings))
         self.space = self._next_space = ranges.holding(self._next_space, settings)
         self.unexplored = None
 
