@@ -221,23 +221,23 @@ def rings() -> dict:
     return _study(draw, 256, lambda: _dense(12, 48, 3), **training)
 
 
-def bumps() -> dict:
-    """Two convolutions estimate how far apart two bumps stand in a noisy signal."""
+def pulses() -> dict:
+    """A convolution over three channels tells which of them holds a short oscillation."""
 
     def draw(count: int) -> Rows:
-        places = 2 + 16 * torch.rand(count, 2, 1)
-        x = (-(torch.arange(20) - places).square() / 2).exp().sum(1) + 0.3 * torch.randn(count, 20)
-        return x[:, None], places.diff(dim=1).abs().flatten() / 4
+        x, y = 0.8 * torch.randn(count, 3, 16), torch.randint(3, (count,))
+        places = torch.randint(13, (count, 1)) + torch.arange(4)
+        x[torch.arange(count)[:, None], y[:, None], places] += torch.tensor([1.5, -1.5, 1.5, -1.5])
+        return x, y
 
     def model() -> nn.Module:
-        layers = nn.Conv1d(1, 8, 4, stride=2), nn.ReLU(), nn.Conv1d(8, 16, 3), nn.ReLU()
-        return nn.Sequential(*layers, nn.Flatten(), _dense(16 * 7, 16, 1))
+        return nn.Sequential(nn.Conv1d(3, 12, 4), nn.ReLU(), nn.Flatten(), nn.Linear(12 * 13, 3))
 
-    return _study(draw, 128, model, epochs=40, stacked=True, schedule="cosine")
+    return _study(draw, 256, model, epochs=30, batch_size=64, stacked=True, schedule="cosine")
 
 
 def new_target() -> dict:
-    """A network that learned 16 functions of 32 features goes on to learn the sum of three."""
+    """A network that learned 16 functions of 32 features learns a rule on two other directions."""
     mix, net, x = torch.randn(32, 16) / 32**0.5, _dense(32, 64, 16), torch.randn(4_000, 32)
     optimizer = torch.optim.Adam(net.parameters(), 0.01)
     for batch in torch.randint(len(x), (400, 128)):
@@ -247,13 +247,13 @@ def new_target() -> dict:
 
     def draw(count: int) -> Rows:
         x = torch.randn(count, 32)
-        return x, (x @ mix[:, :3]).abs().sum(1) + 0.3 * torch.randn(count)
+        return x, (x[:, :2].abs() + 0.2 * torch.randn(count, 2)).argmax(1)
 
     def model() -> nn.Module:
-        return nn.Sequential(copy.deepcopy(net[:2]), nn.Linear(64, 1))
+        return nn.Sequential(copy.deepcopy(net[:2]), nn.Linear(64, 2))
 
     training = {"epochs": 30, "schedule": "cosine", "stacked": True}
-    return _study(draw, 192, model, **training) | {"search": FINE_TUNING}
+    return _study(draw, 256, model, **training) | {"search": FINE_TUNING}
 
 
 def products() -> dict:
@@ -280,7 +280,7 @@ def votes() -> dict:
     return _study(draw, 400, lambda: _dense(20, 64, 4), epochs=20, batch_size=40, warmup_epochs=1)
 
 
-HELD_OUT = bumps, new_target, products, votes
+HELD_OUT = pulses, new_target, products, votes
 TUNED_ON = (
     *(regression, classes, convolutional, momentum, fine_tuning, grokking, parity, deep),
     *(digits, patches, transfer, large_start, rings),
