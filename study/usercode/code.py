@@ -3,6 +3,7 @@
 import pickle
 from collections import Counter
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -44,7 +45,9 @@ class UserCode:
     def matches(self, stored: str | None) -> bool:
         """Whether this is the code of a stored study, which may be from regstudy 0.1.0."""
         pair = self.functions.get("model.factory"), self.functions.get("model.loss")
-        return stored == self.digest or stored == digest(fingerprint_v0_1(pair))
+        with suppress(ValueError):  # 0.1.0 could not study a closure with an unassigned variable
+            return stored == self.digest or stored == digest(fingerprint_v0_1(pair))
+        return False
 
 
 def _unpickled(functions: bytes) -> UserCode:

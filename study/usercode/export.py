@@ -15,7 +15,7 @@ from study.errors import StudyError
 from study.usercode.batches import Arguments, called, logits, mapped
 from study.usercode.packages import is_users
 from study.usercode.portable import portable
-from study.usercode.reach import functions_behind, global_names, names
+from study.usercode.reach import closure_variables, functions_behind, global_names, names
 
 Setter = Callable[[Any], None]
 
@@ -116,9 +116,9 @@ def _variables(module: nn.Module) -> Iterator[tuple[Any, Setter]]:
     )
     variables: list[tuple[Any, Setter]] = []
     for function in functions:
-        scope, cells = function.__globals__, function.__closure__ or ()
+        scope, cells = function.__globals__, closure_variables(function)
         variables += [(scope[n], partial(scope.__setitem__, n)) for n in global_names(function)]
-        variables += [(c.cell_contents, partial(setattr, c, "cell_contents")) for c in cells]
+        variables += [(value, partial(setattr, cell, "cell_contents")) for value, cell in cells]
     named, opened = {name for function in functions for name in names(function)}, set()
     for value, put in variables:  # the list grows
         if not (callable(value) or isinstance(value, str | int | float | ModuleType | None)):

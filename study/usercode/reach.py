@@ -6,7 +6,8 @@ import inspect
 import logging
 import os
 from collections.abc import Callable, Iterator, Mapping
-from types import CodeType, FunctionType, MethodType, ModuleType
+from contextlib import suppress
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from study.usercode.packages import home, is_users
@@ -33,6 +34,13 @@ def names(function: FunctionType) -> list[str]:
 
 def global_names(function: FunctionType) -> list[str]:
     return [name for name in names(function) if name in function.__globals__]
+
+
+def closure_variables(function: FunctionType) -> Iterator[tuple[Any, CellType]]:
+    """The value and the cell of each variable that the function takes from an enclosing one."""
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # the cell is empty if the variable was never assigned
+            yield cell.cell_contents, cell
 
 
 def _parts(value: Any) -> list[Any]:
@@ -69,8 +77,8 @@ def _variables(function: FunctionType) -> list[Any]:
         if isinstance(module, ModuleType) and module not in modules and is_users(module):
             modules.append(module)
             used += [vars(module)[name] for name in names(function) if name in vars(module)]
-    cells = [cell.cell_contents for cell in function.__closure__ or ()]
-    return [*used, *cells, function.__defaults__, function.__kwdefaults__]
+    enclosed = [value for value, _ in closure_variables(function)]
+    return [*used, *enclosed, function.__defaults__, function.__kwdefaults__]
 
 
 def _attributes(instance: Any) -> list[Any]:

@@ -159,3 +159,20 @@ def test_what_cannot_be_saved_is_named():
     with pytest.raises(study.StudyError, match=r"cannot be saved.*lock"):
         exported(module, (X,))
     assert module.training
+
+
+def test_a_closure_may_name_a_variable_that_was_never_assigned():
+    def factory(scaled):
+        if scaled:
+            scale = 2
+
+        class Net(nn.Linear):
+            def forward(self, x):
+                return super().forward(x * scale if scaled else x)
+
+        return lambda: Net(4, 1)
+
+    code, other = (UserCode({"model.factory": factory(scaled)}) for scaled in (False, True))
+    assert code.matches(code.digest) and not code.matches(other.digest)
+    module = factory(scaled=False)()
+    assert torch.equal(pickle.loads(exported(module, (X,)))(X), module(X))
