@@ -61,7 +61,8 @@ def _class_scores(outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
 
     Two classes get log odds instead, because log probabilities near 0 would tie.
     """
-    logits = np.nan_to_num(outputs.astype(float), posinf=0, neginf=0)
+    # A model may rule a class out with a logit of −∞. That logit must still rank last.
+    logits = np.nan_to_num(outputs.astype(float), posinf=1e100, neginf=-1e100)
     if logits.shape[-2] == 1:
         logits = np.concatenate([np.zeros_like(logits), logits], -2)
     if logits.shape[-2] == 2:
