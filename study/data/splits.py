@@ -4,7 +4,7 @@ import warnings
 from typing import Literal
 
 import numpy as np
-from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, TimeSeriesSplit
+from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold
 
 from study import seeds
 from study.config.data import TableData
@@ -136,17 +136,17 @@ class Splits:
         The later half of the times is cut into `count` stretches. Each is held out in turn, and the
         model trains on all earlier rows.
         """
-        moments = np.unique(times)
-        stretch = max(1, len(moments) // max(2 * count, self.data.folds))
-        if len(moments) <= max(count, 2):
+        distinct = np.unique(times)
+        length = max(1, len(distinct) // max(2 * count, self.data.folds))
+        if len(distinct) <= max(count, 2):
             raise BadInput(
-                f"The time column has too few distinct values ({len(moments)} in one split) for "
+                f"The time column has too few distinct values ({len(distinct)} in one split) for "
                 f"{count} folds forward in time. "
                 "Lower search.replicates, confirm.replicates or data.folds."
             )
-        splits = list(TimeSeriesSplit(max(count, 2), test_size=stretch).split(moments))
-        train, held = splits[number - count]
-        return rows[np.isin(times, moments[train])], rows[np.isin(times, moments[held])]
+        start = len(distinct) - (count - number) * length
+        held = distinct[start : start + length]
+        return rows[times < held[0]], rows[np.isin(times, held)]
 
     def _capped(self, train: np.ndarray, draw: Draw) -> np.ndarray:
         """At most `data.train_rows` rows: the latest in time, or a random choice."""

@@ -36,6 +36,7 @@ def source_for(
             "The store holds no rows, so a stored study needs them again."
         )
     parts = [_pair(part) for part in _unpacked(data, *given[1:])]
+    has_category_target = isinstance(parts[0], tuple) and _is_category(parts[0][1])
     if parts[0] is not None and not isinstance(parts[0], pd.DataFrame):
         has_names = isinstance(parts[0], tuple) and isinstance(parts[0][0], pd.DataFrame)
         if custom and not has_names:
@@ -45,13 +46,24 @@ def source_for(
         parts = [_collected(part) for part in parts]
         name = settings.target or _target_name(parts[0])
         settings = changed(settings, target=name)
-        parts = [part if part is None else _frame(part[0], part[1], name) for part in parts]
+        parts = [_frame(p[0], p[1], name) if isinstance(p, tuple) else p for p in parts]
     elif any(part is not None and not isinstance(part, pd.DataFrame) for part in parts):
         raise BadInput("With a table, validation= and test= are DataFrames or file names.")
     if settings.task == TOKENS:
         raise BadInput("data.task: tokens needs your own model, and arrays or a Dataset.")
     is_linear = experiment.model.kind == "linear"
-    return FixedSource(load_table(settings, parts[0], parts[1], parts[2], is_linear))
+    table = load_table(settings, parts[0], parts[1], parts[2], is_linear)
+    if has_category_target and not table.classes and settings.task is None:
+        table.description.cautions.append(
+            "The targets are a pandas category, but they hold numbers and were read as a quantity. "
+            "If they are classes, set data.task=classification."
+        )
+    return FixedSource(table)
+
+
+def _is_category(y: Any) -> bool:
+    dtypes = y.dtypes if isinstance(y, pd.DataFrame) else [y.dtype]
+    return any(isinstance(dtype, pd.CategoricalDtype) for dtype in dtypes)
 
 
 def _made(factory: Callable[[], Any], seed: int) -> Any:
@@ -86,7 +98,9 @@ def _bundled(name: str, images: bool) -> tuple[Any, Any]:
 
 
 def _array(values: Any) -> Any:
-    """Tensors and lists become arrays. pandas objects keep their names."""
+    """Tensors and lists become arrays. pandas objects keep their names and their types."""
+    if isinstance(values, pd.Categorical):
+        return pd.Series(values)
     if isinstance(values, pd.DataFrame | pd.Series):
         return values
     if hasattr(values, "toarray"):
@@ -113,8 +127,8 @@ def _pair(data: Any) -> Any:
 
 
 def _collected(data: Any) -> Any:
-    """A Dataset as a pair of arrays."""
-    if data is None or isinstance(data, tuple):
+    """Reads a Dataset into a pair of arrays. A pair or a DataFrame stays as it is."""
+    if data is None or isinstance(data, tuple | pd.DataFrame):
         return data
     from study.data.tensors.datasets import Part
     from study.data.tensors.scan import collected
@@ -143,4 +157,5 @@ def _frame(x: Any, y: Any, target: str) -> pd.DataFrame:
     if isinstance(y, pd.Series | pd.DataFrame) and y.isna().any(axis=None):
         y = y.astype(object)  # NumPy would turn integers into floats, which merge the large ones
     column = pd.DataFrame({target: np.asarray(y).reshape(-1)})
-    return pd.concat([x.reset_index(drop=True), column], axis=1)
+    # Inputs and targets are paired by position. The index is kept, since it may be the time.
+    return pd.concat([x.reset_index(drop=True), column], axis=1).set_axis(x.index)

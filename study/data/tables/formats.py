@@ -13,7 +13,7 @@ from pandas.tseries.api import guess_datetime_format
 from study.data.tables.encoding import number
 from study.data.tables.reading import Raw, may_match
 from study.data.tables.units import CURRENCY
-from study.errors import BadInput
+from study.errors import AmbiguousTable, BadInput
 
 _CELLS_ASKED = 20  # of each column, for each mark
 _DECISIVE_LEAD = 2_000  # of one mark over the other, in cells
@@ -26,6 +26,8 @@ _SHORT_YEARS = [
 ]
 _MONTHS = ["%b-%y", "%b %Y", "%b-%Y", "%B %Y", "%m/%Y"]
 _PERIOD = re.compile(r"^(\d{4})[ -]?[QMW](\d\d?)$")  # 2024Q1, 2024-W05
+# 01.2024, once it has been read as a number and has lost its outer zeros.
+_MONTH_DOT_YEAR = re.compile(r"(1[0-2]|[1-9])\.(19\d{0,2}|2|20\d{1,2})")
 
 
 def find_decimal(raws: Sequence[Raw], unread: Collection[str], units: Mapping[str, str]) -> str:
@@ -79,6 +81,11 @@ def rank_times(name: str, labels: pd.Categorical) -> np.ndarray:
     """Each row's rank in time. Dates count only if every reading of them gives the same order."""
     texts, orders = labels.categories, date_orders(labels.categories)
     advice = "Write the times as numbers, or as year-month-day (2024-01-31)."
+    if all(map(_MONTH_DOT_YEAR.fullmatch, texts)) and len({t.split(".")[1] for t in texts}) > 1:
+        raise AmbiguousTable(
+            f"data.time: column '{name}' seems to hold months and years, as in 01.2024. Read as "
+            f"numbers, they would put every January first. {advice}"
+        )
     if not orders:
         unread = min((times.isna() for times in _readings(texts)), key=np.sum).argmax()
         raise BadInput(f"data.time: cannot read '{texts[unread]}' in column '{name}'. {advice}")

@@ -43,7 +43,8 @@ class Raw:
     frame: pd.DataFrame
     separator: str | None = None
     notes: list[str] = field(default_factory=list)
-    lines: list[int] = field(default_factory=list)  # of each row, in a text file or a sheet
+    lines: list[int] = field(default_factory=list)  # each row's line in a text file or a sheet
+    index: pd.Index | None = None  # the DataFrame's own index, which `frame` no longer has
 
 
 def read_file(name: str, settings: TableData) -> Raw:
@@ -74,7 +75,7 @@ def read_frame(frame: pd.DataFrame, source: str, settings: TableData) -> Raw:
             f"Two columns of {source} are named '{twice[0]}'. Rename one; or if that row is not "
             "the header, set data.skip_rows or data.header."
         )
-    return Raw(source, frame.set_axis(names, axis=1).reset_index(drop=True))
+    return Raw(source, frame.set_axis(names, axis=1).reset_index(drop=True), index=frame.index)
 
 
 def may_match(column: pd.Series, pattern: str) -> bool:

@@ -11,7 +11,12 @@ from pandas.api.types import union_categoricals
 from study.config.data import TableData
 from study.data.tables import limits, naming
 from study.data.tables.amounts import find_units, unit_notes, without_units
-from study.data.tables.checks.dependence import Dependence, find_dependence, own_split_notes
+from study.data.tables.checks.dependence import (
+    Dependence,
+    find_dependence,
+    index_cautions,
+    own_split_notes,
+)
 from study.data.tables.checks.extremes import extreme_cautions
 from study.data.tables.checks.gaps import blank_levels, gap_notes
 from study.data.tables.checks.leaks import leak_cautions
@@ -109,12 +114,15 @@ def load_table(
         numbers if target.classes else pd.concat([numbers, pd.Series(y, name=target_name)], axis=1)
     )
     refuse_missing_codes(numbers, settings)
-    dependence = _declared_dependence(keys, parts, cells)
+    dependence, cautions = _declared_dependence(keys, parts, cells), []
     if len(keys) == 1 and not settings.independent:
         spare = _spare_columns(readings, declared, parts)
         dependence = find_dependence(spare, features, outcome, own, cells, linear)
+        # With the user's own validation and test sets, the table's rows are never split.
+        if (index := raws[0].index) is not None and not dependence.roles and len(raws) < 3:
+            cautions = index_cautions(index[parts[0].used], features[own], outcome[own], cells)
     readings |= {n: Reading(role) for n, role in dependence.roles.items() if n not in features}
-    cautions = leak_cautions(features, y, target_name, bool(target.classes))
+    cautions += leak_cautions(features, y, target_name, bool(target.classes))
     cautions += extreme_cautions(numbers, features, outcome, partial(place, parts))
 
     gaps = features.isna().sum().loc[lambda counts: counts > 0].to_dict()

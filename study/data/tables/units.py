@@ -41,8 +41,8 @@ def amount(cell: object) -> tuple[str, str] | None:
     unit = (prefix or "") + (suffix or "")
     if digits in "-–":  # the accounting format writes zero as `$ -`
         return ("0", unit) if CURRENCY.fullmatch(unit) else None
-    if len(unit) > 2 and unit.islower():
-        unit = unit.removesuffix("s")  # 1 year, 2 years
+    if len(unit) > 2 and unit.islower() and not unit.endswith("/s"):
+        unit = unit.removesuffix("s")  # "1 year" and "2 years" have the same unit
     return "-" * any(sign in before for sign in "-−(") + digits, unit
 
 

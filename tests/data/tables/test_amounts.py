@@ -127,3 +127,8 @@ def test_the_rest_of_a_date_is_no_unit(form):
 )
 def test_quantities_under_a_similar_name_stay_numbers(load, name, settings):
     assert load(WHOLE, name, **settings).features[name].tolist() == WHOLE
+
+
+def test_a_unit_loses_its_plural_but_not_its_seconds(load):
+    assert load([f"{n} m/s" for n in WHOLE]).units == {"c": "m/s"}
+    assert load([f"{n} year{'s' * (n % 2)}" for n in WHOLE]).units == {"c": "year"}

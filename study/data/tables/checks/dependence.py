@@ -10,7 +10,7 @@ from study.data.tables.checks.copies import find_copies
 from study.data.tables.checks.identifiers import FEWEST_GROUPS, find_identifier, merged
 from study.data.tables.checks.series import find_series
 from study.data.tables.encoding import Cells
-from study.errors import AmbiguousTable
+from study.errors import AmbiguousTable, BadInput
 from study.records.description import Role
 
 _TURN_OFF = "data.independent=true splits the rows at random."
@@ -63,6 +63,35 @@ def find_dependence(
         )
         found = Dependence(groups, roles={name: "group"}, notes=[note])
     return _with_copies(found, find_copies(features, target, linear), own)
+
+
+def index_cautions(
+    index: pd.Index, features: pd.DataFrame, target: np.ndarray, cells: Cells
+) -> list[str]:
+    """A caution if a DataFrame's index holds the dates or the identifiers that folds should follow.
+
+    Only columns decide the folds, so such a table is split at random.
+    """
+    if index.nlevels == 1 and index.name is None and index.dtype.kind in "iuf":
+        return []
+    levels = {
+        f"level_{at}" if name is None else str(name): pd.Series(index.get_level_values(at))
+        for at, name in enumerate(index.names)
+    }
+    try:
+        if find_series(levels, cells, target, np.ones(len(target), bool)):
+            finding = "The target follows the dates in the table's index"
+        elif find_identifier(levels, cells, features.select_dtypes("number"), target):
+            finding = "An identifier in the table's index repeats"
+        else:
+            return []
+    except BadInput:  # a pattern was found, and it can be read in more than one way
+        finding = "The table's index ties rows together"
+    return [
+        f"{finding}, but the folds ignore the index, so the scores may be too good. Make the index "
+        f"a column with frame.reset_index(), and run the study again. If the rows are independent, "
+        "data.independent=true turns this caution off."
+    ]
 
 
 def _with_copies(found: Dependence, copies: np.ndarray | None, own: np.ndarray) -> Dependence:
