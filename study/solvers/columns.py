@@ -1,4 +1,4 @@
-"""The columns [p, n] that a classifier weighs: the design's free ones, then the penalized."""
+"""A classifier's feature matrix [p, n], dense or sparse. The free columns come first."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +9,8 @@ from scipy.sparse import csr_array
 
 from study.solvers.design import DesignMatrix
 
-# Products with a sparse matrix pay off from this many columns, and up to this share of entries.
+# A sparse matrix is faster if it has at least this many columns, and at most this share of its
+# entries is filled.
 FEWEST_SPARSE = 200
 MOST_FILLED = 0.1
 
@@ -28,11 +29,11 @@ class Dense:
         return np.asarray(np.einsum("ij,ij->i", self.matrix, self.matrix) / self.matrix.shape[1])
 
     def combine(self, weights: np.ndarray) -> np.ndarray:
-        """From weights [outputs, p] to a value for each row, [outputs, n]."""
+        """Multiplies weights [outputs, p] by the matrix, which gives logits [outputs, n]."""
         return np.asarray(weights @ self.matrix)
 
     def correlate(self, values: np.ndarray) -> np.ndarray:
-        """From values [outputs, n] to their product with each column, [outputs, p]."""
+        """The dot product of values [outputs, n] with each column: [outputs, p]."""
         return np.asarray(values @ self.matrix.T)
 
     def only(self, mask: np.ndarray) -> "Dense":
@@ -40,9 +41,10 @@ class Dense:
 
 
 class Sparse:
-    """The same for indicators of categories, which are mostly zero until they are centred.
+    """Like `Dense`, for indicators of categories.
 
-    So the penalized columns are kept as entries − loadings·free, and are never written out.
+    Indicators are mostly zero, but centring would fill them in. So the penalized columns are kept
+    as entries − loadings·free, where `entries` is sparse, and the dense matrix is never formed.
     """
 
     def __init__(
@@ -64,7 +66,8 @@ class Sparse:
             return None
         row, column = np.divmod(np.flatnonzero(filled), len(least))
         entries = csr_array((given[row, column] - least[column], (column, row)), given.T.shape)
-        # With one size for all of them, conjugate gradients find the fit of minimum norm.
+        # Conjugate gradients find the fit of minimum norm only if the preconditioner scales all
+        # penalized columns alike. So they all get the same mean square.
         square = np.einsum("ij,ij->j", design.x, design.x).min() / design.rows
         squares = np.append(np.ones(design.free.shape[1]), np.full(len(least), square))
         return cls(design.free.T.copy(), entries, entries @ design.free / design.rows, squares)

@@ -1,8 +1,9 @@
-"""The features with the intercept and the unpenalized columns taken out, and their decomposition.
+"""The design matrix with its free columns projected out, and its singular value decomposition.
 
-A free column can absorb any part of a penalized one at no cost. So the penalized columns may be
-replaced by what the free ones leave unexplained, under any loss and any penalty, and the solvers
-need not know which columns were unpenalized.
+The *free* columns are the intercept and the unpenalized features. Their weights can change at no
+cost. So each penalized column may be replaced by its residual after a regression on the free
+columns. That holds under any loss and any penalty, so the solvers need not know which columns were
+unpenalized.
 """
 
 from dataclasses import dataclass
@@ -12,9 +13,10 @@ import numpy as np
 
 # Rounding leaves residues of about 1e-16 of the data's size. Below this share, they count as zero.
 NEGLIGIBLE = 1e-12
-# An eigenvalue of a Gram matrix keeps about ten digits down to this share of the largest.
+# An eigenvalue of a Gram matrix is accurate to about ten digits if it is at least this share of
+# the largest eigenvalue.
 CLEAR = 1e-6
-# With fewer rows or columns than this, the more precise decomposition is quick enough.
+# With fewer rows or columns than this, the SVD is quick enough, and it is more precise.
 FEWEST_FOR_GRAM = 100
 
 
@@ -31,8 +33,8 @@ class Spectrum:
 class DesignMatrix:
     """`free` [n, f] spans the intercept and the unpenalized columns, with freeᵀ·free = n·I.
 
-    `x` [n, q] and `y` [n] are orthogonal to it. Penalized columns of which nothing is left are
-    omitted from `x`, and get a weight of zero.
+    `x` [n, q] and `y` [n] are orthogonal to it. A penalized column that the free columns explain
+    completely is omitted from `x`, and gets a weight of zero.
     """
 
     def __init__(self, x: np.ndarray, y: np.ndarray, penalized: np.ndarray) -> None:
@@ -76,7 +78,10 @@ class DesignMatrix:
         return quick or self._from_svd()
 
     def _from_gram(self) -> Spectrum | None:
-        """The quick way. None if x has small singular values, which a Gram matrix would lose."""
+        """The SVD from the eigenvalues of the Gram matrix, which is quicker.
+
+        None if x has small singular values, which the Gram matrix would lose to rounding.
+        """
         x, y = self.x, self.y
         tall = self.rows > x.shape[1]
         squares, vectors = np.linalg.eigh(self.gram if tall else x @ x.T)
@@ -103,7 +108,10 @@ class DesignMatrix:
         return Spectrum(d[rank], v.T[rank], target, float(residual @ residual))
 
     def restore(self, free: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Coefficients of `free` [..., f] and `x` [..., q] as weights [..., p] and a bias [...]."""
+        """Converts coefficients of `free` [..., f] and of `x` [..., q] to the original features.
+
+        Returns the weights [..., p] and the bias [...].
+        """
         full = np.zeros((*weights.shape[:-1], self.features))
         full[..., self._kept] = weights
         full[..., self._unpenalized] = (

@@ -21,11 +21,12 @@ class Evidence:
 
 
 def maximize_evidence(design: DesignMatrix, noise: float | None = None) -> Evidence | None:
-    """Maximize the density of y ~ N(0, σ²I + τ²XXᵀ) in the m dimensions that no free column spans.
+    """Maximizes the density of y ~ N(0, σ²I + τ²XXᵀ) in the m dimensions that no free column spans.
 
-    At a given λ the best σ² is (Σ z²/(1 + d²/nλ) + ‖y − Uz‖²)/m with z = Uᵀy, which leaves
-    m·log σ² + Σ log(1 + d²/nλ) to minimize. With far more features than rows σ and τ can hardly
-    be told apart, so a known `noise` is used as it is. None when no feature, or no target, varies.
+    At a given λ, the best σ² is (Σ z²/(1 + d²/nλ) + ‖y − Uz‖²)/m, where z = Uᵀy. That leaves
+    m·log σ² + Σ log(1 + d²/nλ) to minimize. With far more features than rows, σ and τ can hardly
+    be told apart. So if `noise` is given, it is used as σ. The result is None if the target is
+    constant, or if every feature is.
     """
     from scipy.optimize import minimize_scalar
 

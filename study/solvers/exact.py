@@ -41,8 +41,9 @@ class Problem:
     def solve(self, arm: str, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
         """The weights [settings, outputs, p] and biases [settings, outputs] of an arm.
 
-        There is one output for regression and for two classes (the logit of class 1), else one a
-        class. Where several unpenalized fits are equally good, that of minimum norm is given.
+        Regression has one output. So do two classes, where it is the logit of class 1. More classes
+        have one output each. If several unpenalized fits are equally good, the fit of minimum norm
+        is returned.
         """
         form = REGULARIZERS[arm].exact
         if form and form.penalty:
@@ -67,7 +68,7 @@ class Problem:
         return bool(self._classes) and self._logistic.separable()
 
     def _penalized_fits(self, penalties: Sequence[tuple[float, float]]) -> np.ndarray:
-        """Coefficients for pairs of λ and L1 ratio, solved as one descending path a ratio."""
+        """The coefficients for pairs of λ and L1 ratio. Each ratio is one path of descending λ."""
         strengths, ratios = np.array(penalties, float).reshape(-1, 2).T
         ratios[strengths == 0] = 0
         fits = self._blank(len(strengths))

@@ -14,7 +14,10 @@ MOST_SWEEPS = 100_000
 
 
 def elastic_net(design: DesignMatrix, strengths: np.ndarray, ratio: float) -> np.ndarray:
-    """Minimize ‖y − xw‖²/2n + λ·(ρ‖w‖₁ + (1 − ρ)·½‖w‖²) for descending λ > 0, [strengths, q]."""
+    """Minimizes ‖y − xw‖²/2n + λ·(ρ‖w‖₁ + (1 − ρ)·½‖w‖²) for each of the descending λ > 0.
+
+    Returns the weights, [strengths, q].
+    """
     rows, features = design.x.shape
     # As the support nears the number of rows, coordinate descent needs thousands of sweeps.
     return (_descend if rows > 2 * features else _search_signs)(design, strengths, ratio)
@@ -45,7 +48,10 @@ def _descend(design: DesignMatrix, strengths: np.ndarray, ratio: float) -> np.nd
 
 
 def _search_signs(design: DesignMatrix, strengths: np.ndarray, ratio: float) -> np.ndarray:
-    """Solve exactly among a few columns, and take in more until no other would leave zero."""
+    """An active-set method: solves exactly on a few columns, and adds columns as they are needed.
+
+    It stops when the weight of every other column is optimal at zero.
+    """
     x, y, rows = design.x, design.y, design.rows
     among = _Among(x)
     w, slope = np.zeros(x.shape[1]), -y @ x / rows
@@ -75,7 +81,7 @@ class _Among:
         self.gram = np.zeros((0, 0))
 
     def include(self, needed: np.ndarray) -> bool:
-        """Add the columns that a mask picks. Says whether any of them was new."""
+        """Adds the columns that the mask picks. Returns whether any of them was new."""
         new = np.flatnonzero(needed & self._outside)
         if new.size:
             self._outside[new] = False

@@ -30,7 +30,7 @@ class Logistic:
             fits.append(self._unpenalized)
         free, weights = np.split(np.stack(fits), [self._free], axis=-1)
         if loss.outputs > 1:
-            # Adding the same to every class changes no prediction, so take the smallest such fit.
+            # Adding one value to all logits changes no prediction. Centring picks the smallest fit.
             free -= free.mean(1, keepdims=True)
             if not ratio:
                 weights -= weights.mean(1, keepdims=True)
@@ -55,7 +55,7 @@ class Logistic:
         for at, strength in enumerate(strengths):
             l1, l2 = strength * ratio * penalized, strength * (1 - ratio) * penalized
             if at >= used:
-                # The polynomial in log λ through those fits, at this λ.
+                # The guess is a polynomial in log λ through those fits, evaluated at this λ.
                 powers = np.vander(np.log(strengths[at - used : at] / strength))
                 solver.jump(np.tensordot(np.linalg.pinv(powers)[-1], fits[-used:], 1), l1, l2)
             fits.append(solver.fit(l1, l2))

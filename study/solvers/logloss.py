@@ -20,7 +20,7 @@ class LogLoss:
         self.truth = (np.arange(classes)[:, None] == labels).astype(float)  # [classes, n]
 
     def per_class(self, logits: np.ndarray) -> np.ndarray:
-        """A row for every class: with two classes, the first has the logit zero."""
+        """The logits with one row for each class. Of two classes, the first has the logit zero."""
         return np.vstack([np.zeros_like(logits), logits]) if self.outputs == 1 else logits
 
     def evaluate(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
@@ -33,7 +33,7 @@ class LogLoss:
         return float(loss), odds[-self.outputs :] / totals
 
     def gradient(self, chances: np.ndarray) -> np.ndarray:
-        """(P − Y)·X/n, [outputs, p]."""
+        """(P − Y)·X/n, [outputs, p], where P holds the probabilities `chances`."""
         return self.columns.correlate((chances - self.truth[-self.outputs :]) / self.rows)
 
     def hessian(self, chances: np.ndarray, among: np.ndarray) -> np.ndarray:

@@ -10,19 +10,20 @@ from study.solvers.columns import Dense
 from study.solvers.logloss import LogLoss
 from study.solvers.quadratic import Factored, Iterative, Quadratic, working_set
 
-# A fit is done when no weight's least subgradient exceeds this, per unit of its column's size.
+# A fit has converged when each weight's smallest subgradient, divided by its column's scale, is
+# below this.
 TOLERANCE = 1e-8
 MOST_STEPS = 200
 # Collinear columns, and a shift of all classes' logits, leave the Hessian singular without this.
 DAMPING = 1e-11
 # With more active weights than this, a Hessian costs too much, and conjugate gradients take over.
 LARGEST_HESSIAN = 2500
-# They solve for each step until this share of the error is left.
+# Conjugate gradients solve for each step until this share of the error is left.
 RESIDUAL = 0.05
 
 
 class Newton:
-    """Follows a path of penalties. Each fit starts from the last, and from its Hessian."""
+    """Follows a path of penalties. Each fit starts from the last fit's weights and Hessian."""
 
     def __init__(self, loss: LogLoss) -> None:
         self.loss = loss
@@ -31,7 +32,7 @@ class Newton:
         self._hessian = np.zeros((0, 0))
 
     def jump(self, guess: np.ndarray, l1: np.ndarray, l2: np.ndarray) -> None:
-        """Start the next fit from a guess, if that is better than the last fit."""
+        """Starts the next fit from `guess`, if its objective is lower than the last fit's."""
         w, before = self.weights, self._objective(l1, l2)
         self._move(np.where((guess * w > 0) | (l1 == 0), guess, 0))
         if not self._objective(l1, l2) < before:
@@ -73,18 +74,22 @@ class Newton:
         """Up to this many weights, factoring the Hessian is quicker than multiplying by it."""
         if not isinstance(self.loss.columns, Dense):
             return 0
-        # Without L1 the columns are orthogonal, and few products are needed. Each reads every row.
+        # Without L1 the columns are orthogonal, so conjugate gradients need few products. But each
+        # product reads every row, so the limit grows with the number of rows.
         return LARGEST_HESSIAN if l1.any() else min(LARGEST_HESSIAN, 200 + 5 * self.loss.rows**0.5)
 
     def _iterative(self, among: np.ndarray, diagonal: np.ndarray, allowed: np.ndarray) -> Iterative:
-        """The model without a Hessian. A step may leave the slope `allowed` [outputs, p]."""
+        """The quadratic model for conjugate gradients, which never forms the Hessian.
+
+        A step may leave a gradient as large as `allowed` [outputs, p].
+        """
         curvature = np.mean(self.chances * (1 - self.chances))
         scales = _picked(curvature * self.loss.columns.squares + diagonal, among)
         product = self.loss.hessian_product(self.chances, among, _picked(diagonal, among))
         return Iterative(product, scales, allowed[among])
 
     def _advance(self, step: np.ndarray, l1: np.ndarray, l2: np.ndarray) -> None:
-        """Take the step, halved until the objective falls by a share of what its slope promises."""
+        """A backtracking line search: halves the step until it meets the Armijo condition."""
         w, before = self.weights, self._objective(l1, l2)
         promise = np.sum((self.gradient + l2 * w) * step + l1 * (np.abs(w + step) - np.abs(w)))
         for length in 0.5 ** np.arange(50):
@@ -103,5 +108,5 @@ class Newton:
 
 
 def _picked(values: np.ndarray, among: np.ndarray) -> np.ndarray:
-    """From a value for each column [p] to one for each weight that a mask [outputs, p] picks."""
+    """For each weight that the mask [outputs, p] picks, its column's entry of `values` [p]."""
     return values.take(np.nonzero(among)[1])

@@ -27,7 +27,10 @@ class Quadratic(ABC):
         """H⁻¹·right among the active coordinates, and zero elsewhere."""
 
     def minimize(self, start: np.ndarray, gradient: np.ndarray, l1: np.ndarray) -> np.ndarray:
-        """The best w + d from w = `start`. Every move descends, and zeros are exact."""
+        """The w + d that minimizes the function, for w = `start`.
+
+        Every move lowers the objective, and the weights that end at zero are exactly zero.
+        """
         w, slope = start, gradient
         active = (w != 0) | (l1 == 0) | (np.abs(slope) > l1)
         # The limit only guards against a cycle that rounding could cause.
@@ -115,7 +118,10 @@ class Iterative(Quadratic):
 
 
 def working_set(support: np.ndarray, excess: np.ndarray) -> np.ndarray:
-    """The support, grown by up to half with the weights whose slope most exceeds their penalty."""
+    """The support, plus the weights whose slope exceeds their penalty the most.
+
+    The number of added weights is at most ten, plus half the size of the support.
+    """
     waiting = np.flatnonzero(~support & (excess > 0))
     chosen = support.copy()
     chosen.flat[waiting[np.argsort(-excess.flat[waiting])[: 10 + support.sum() // 2]]] = True

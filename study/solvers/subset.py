@@ -19,7 +19,7 @@ def subset_is_exact(features: int) -> bool:
 
 
 class Subsets:
-    """The best subset of each size, found once and as far as it is asked for."""
+    """The best subset of each size. Sizes are searched on demand, and the results are kept."""
 
     def __init__(self, design: DesignMatrix) -> None:
         self._design = design
@@ -95,8 +95,9 @@ class _Stepwise:
         return int(gains.argmax()) if gains.max() > NEGLIGIBLE else None
 
     def best_swap(self) -> tuple[int, int] | None:
-        """The place in `chosen` to give up and the column to take, if that lowers the residual."""
-        # What each column would lose of its fit along the direction that only one member spans.
+        """The position in `chosen` to drop and the column to add, if that lowers the residual."""
+        # Dropping a chosen column removes the direction that it alone spans. `lost` is each
+        # column's component along that direction.
         lost = self.slopes / np.linalg.norm(self.inverse, axis=1, keepdims=True)
         gains = _gains(self.products + lost * lost[:, -1:], self.squares + lost**2)
         gains -= lost[:, -1:] ** 2
