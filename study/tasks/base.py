@@ -1,4 +1,4 @@
-"""What a task owns: its loss, its scores, and the prediction that ignores the features.
+"""A task defines the loss, the metrics, and the constant prediction that serves as a baseline.
 
 Outputs are [..., output, row], and targets broadcast against them. Tasks import torch only when
 they are handed a tensor, so that exact solutions and reports never do.
@@ -35,7 +35,7 @@ class Task(ABC):
     # The user's own numbers for the classes, if the labels are whole numbers.
     numbers: tuple[int, ...] = ()
 
-    loss_name: ClassVar[str]  # as the report calls it
+    loss_name: ClassVar[str]  # what the report calls the loss
     baseline: ClassVar[str | None] = None  # what the report calls the constant prediction
     curvature: ClassVar[float] = 1.0  # the loss's largest second derivative in the output
     solvable: ClassVar[bool] = False  # `study.solvers` knows this loss
@@ -86,7 +86,7 @@ class Task(ABC):
         return metric.for_classes in (None, bool(self.classes))
 
     def tracked(self, searched: Metric | None) -> tuple[Metric, ...]:
-        """What every trial is scored by, besides its loss. The search's own metric is first."""
+        """The metrics that score every trial besides its loss. The search's metric is first."""
         return tuple(dict.fromkeys(filter(None, (searched, *self.qualities[:1]))))
 
     def quality_from_losses(self, loss: float, baseline: float) -> dict[str, float]:
@@ -101,23 +101,23 @@ class BuiltInTask(Task):
 
     @abstractmethod
     def row_losses(self, outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """[..., row]"""
+        """The loss of each row: [..., row]."""
 
     @abstractmethod
     def mean_loss(self, outputs: Tensor, y: Tensor) -> Tensor:
-        """[...]"""
+        """The mean loss over the rows, for each model: [...]."""
 
     @abstractmethod
     def slopes(self, outputs: Tensor, y: Tensor) -> Tensor:
-        """Each row's derivative of the loss in its outputs. It may overwrite `outputs`."""
+        """The gradient of each row's loss with respect to its outputs. May overwrite `outputs`."""
 
     def uniform_slopes(self, outputs: Tensor) -> Tensor:
-        """With classes: `slopes` for the target in which all classes are equal."""
+        """`slopes` for a target that gives all classes the same probability."""
         raise NotImplementedError
 
     @abstractmethod
     def constant(self, y: np.ndarray) -> np.ndarray:
-        """The best outputs that ignore the features: [output]."""
+        """The best constant prediction for these targets: [output]."""
 
     def module_loss(self, output: Any, target: Tensor) -> Tensor:
         outputs, y, _ = self.predicted(output, target)
@@ -130,10 +130,10 @@ class BuiltInTask(Task):
         return self.mean_loss(predicted.outputs.mT[..., None], predicted.y[:, None, None])
 
     def columns(self, output: Any, rows: int) -> Tensor:
-        """What a module returned, as [output, row]."""
+        """Checks the shape of what a module returned, and reshapes it to [output, row]."""
         allowed = (1, 2) if self.classes == 2 else (self.outputs,)
         shape = getattr(output, "shape", None)
-        if rows == 1 and shape is not None:  # it may have squeezed the row away
+        if rows == 1 and shape is not None:  # `squeeze()` may have removed the row dimension
             shape = (1, *shape)
         if not (shape and shape[0] == rows and output.numel() // rows in allowed):
             got = type(output).__name__ if shape is None else tuple(output.shape)

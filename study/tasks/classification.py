@@ -1,4 +1,7 @@
-"""Classes, with the loss −log P(y). Two classes share one logit, or each class has its own."""
+"""Classification, with the loss −log P(y).
+
+Each class has its own logit, except that two classes may share a single logit.
+"""
 
 from __future__ import annotations
 
@@ -22,7 +25,7 @@ class Classification(BuiltInTask):
         return 0.25 if self.classes == 2 else 0.5
 
     def predicted(self, output: Any, target: Tensor) -> Predicted:
-        """A module may have outputs for classes that these rows lack."""
+        """The batch as predictions. The module may have outputs for classes that the data lacks."""
         shape, numbers = list(getattr(output, "shape", [])), self.numbers
         is_wider = len(shape) == 2 and shape[1] > self.classes and shape[0] == len(target)
         if is_wider and numbers and numbers[0] >= 0 and numbers[-1] < shape[1]:

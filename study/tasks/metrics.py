@@ -28,14 +28,14 @@ class Metric:
     over_rows: Step = _mean  # those values and the targets → [...]
     is_share: bool = False  # it lies between 0 and 1, and higher is better
     for_classes: bool | None = None  # None if it suits any target
-    function: Callable[..., Any] | None = None  # the user's own
+    function: Callable[..., Any] | None = None  # set if the metric is the user's own function
 
     @property
     def is_row_mean(self) -> bool:
         return self.over_rows is _mean
 
     def error(self, values: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """The score in the direction in which lower is better, as everywhere inside a study."""
+        """The score as an error, such as 1 − accuracy. Inside a study, lower is always better."""
         return np.asarray(self.shown(self.over_rows(values, y)))
 
     def shown(self, error: Any) -> Any:
@@ -71,7 +71,10 @@ def _class_scores(outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def _area_under_curve(scores: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Each class against the rest, by Mann and Whitney's ranks. NaN if only one class occurs."""
+    """The mean AUC of each class against the rest, from the Mann-Whitney U statistic.
+
+    It is NaN if only one class occurs.
+    """
     from scipy.stats import rankdata  # slow to import
 
     present, counts = np.unique(y, return_counts=True)

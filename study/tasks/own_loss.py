@@ -1,4 +1,4 @@
-"""Whatever the user's own loss function measures."""
+"""The task of a study whose loss is the user's own function."""
 
 from __future__ import annotations
 
@@ -29,8 +29,8 @@ class OwnLoss(Task):
     def predicted(self, output: Any, target: Tensor) -> Predicted | None:
         """The batch as predictions, if the outputs' meaning is known.
 
-        A single score for two classes may be a logit or a probability, and only the loss shows
-        which.
+        A single score for two classes may be a logit or a probability. It is taken for a logit
+        only if the name of the loss says so.
         """
         if target.numel() != len(target):
             return None
@@ -57,8 +57,8 @@ def takes_logits(name: str) -> bool:
 def aligned(output: Any, target: Tensor) -> tuple[Any, Tensor]:
     """The output and the target, prepared for a function of the user's.
 
-    That function may change the target in place. If both have equally many values, they get the
-    same shape, since (n, 1) against (n,) would broadcast.
+    The target is copied, because that function may change it in place. If both have equally many
+    values, they get the same shape, since (n, 1) against (n,) would broadcast to (n, n).
     """
     if hasattr(output, "numel") and output.numel() == target.numel():
         return output.reshape(target.shape), target.to(output.dtype, copy=True)

@@ -66,16 +66,16 @@ def has_classes_second(output: Tensor, target: Tensor) -> bool:
 
 
 def _flat(output: Any, target: Tensor) -> Tensor:
-    """[token, class]"""
+    """The logits as [token, class]."""
     shape = getattr(output, "shape", None)
     if shape is not None and has_classes_second(output, target):
         output = output.movedim(1, -1)
     elif shape is None or shape[:-1] not in (target.shape, (target.numel(),)):
         got = type(output).__name__ if shape is None else tuple(shape)
         raise BadInput(
-            f"For targets of shape {tuple(target.shape)} the model returned {got}. Several whole "
-            "numbers a row are taken as tokens, and each needs a logit for each class. For other "
-            "targets, give your own model.loss."
+            f"For targets of shape {tuple(target.shape)} the model returned {got}. If a row has "
+            "several whole numbers as targets, they are taken as tokens. Each token needs a logit "
+            "for each class. For other targets, give your own model.loss."
         )
     flat: Tensor = output.reshape(target.numel(), -1)
     return flat

@@ -1,4 +1,4 @@
-"""The forms that a batch of the user's may take, and how their module is called with one."""
+"""The forms that the user's batches may take, and how their module is called with each form."""
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping
@@ -15,10 +15,10 @@ Arguments = tuple[Any, ...] | dict[str, Any]
 class Batch(NamedTuple):
     x: Any  # a tensor, or a tuple or a mapping of them
     y: Tensor  # classes are numbered from 0
-    labels: Any = None  # if the batch was one mapping: its targets, as it gave them
+    labels: Any = None  # the original targets, if the batch was a mapping; `forward` may take them
 
     def to(self, device: torch.device | str, dtype: torch.dtype, copy: bool = False) -> "Batch":
-        """Floats take the `dtype`, and integers stay as they are."""
+        """Moves the batch to the device. Only floating-point tensors are cast to `dtype`."""
 
         def moved(value: Any) -> Any:
             if not isinstance(value, Tensor):
@@ -29,7 +29,7 @@ class Batch(NamedTuple):
 
 
 def mapped(change: Callable[[Any], Any], x: Any) -> Any:
-    """Changes each tensor inside, and each object that moves like one, such as a graph."""
+    """Applies `change` to each tensor in `x`, and to each object with a `to`, such as a graph."""
     if isinstance(x, Mapping):
         return {name: mapped(change, part) for name, part in x.items()}
     if hasattr(x, "to"):
@@ -58,7 +58,11 @@ def logits(output: Any) -> Any:
 
 @dataclass(frozen=True)
 class Call:
-    """A tuple or a mapping is unpacked if `forward` takes its parts, and else passed whole."""
+    """How a module is called with a batch.
+
+    A tuple or a mapping of inputs is unpacked if `forward` takes its parts. Otherwise it is passed
+    as one argument.
+    """
 
     form: Literal["whole", "positional", "keywords"]
     unwanted: tuple[str, ...] = ()  # keys that `forward` does not take
@@ -87,7 +91,7 @@ class Call:
         return wanted | ({LABELS: batch.labels} if self.takes_labels else {})
 
     def lines(self, batch: Batch) -> list[str]:
-        """From a DataLoader's `batch` to `output` and `y`."""
+        """The report's lines of code that compute `output` and `y` from a DataLoader's `batch`."""
         start = ["x, y = batch"]
         if batch.labels is not None:
             start = ["x = dict(batch)", f'y = x.pop("{LABELS}")']

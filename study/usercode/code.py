@@ -20,7 +20,7 @@ Function = Callable[..., Any]
 @dataclass(frozen=True)
 class UserCode:
     functions: Mapping[str, Function] = field(default_factory=dict)  # by their settings' keys
-    # What this process has built from them, and keeps from one fit to the next.
+    # A cache for what this process has built from the functions. It lasts from fit to fit.
     kept: dict[str, Any] = field(default_factory=dict, compare=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -37,7 +37,7 @@ class UserCode:
 
     @property
     def classes(self) -> tuple[type, ...]:
-        """The user's own classes that the functions use, unless two have the same name."""
+        """The user's own classes that the functions use, except those that share a name."""
         own = [each for each in held_by(self.functions) if isinstance(each, type)]
         names = Counter(each.__name__ for each in own)
         return tuple(each for each in own if names[each.__name__] == 1 and is_users(home(each)))

@@ -1,4 +1,4 @@
-"""Pickles a trained network for the store, without the rows that its code happens to name."""
+"""Pickles a trained network for the store, without any data that its code merely refers to."""
 
 from collections.abc import Callable, Iterator, Sized
 from contextlib import ExitStack, contextmanager, suppress
@@ -27,14 +27,14 @@ def exported(module: nn.Module, x: Arguments) -> bytes:
     left as they were. Raises StudyError, with the cause, if the module cannot be saved.
     """
     try:
-        if any(map(is_lazy, module.parameters())):  # its first call cannot be undone
+        if any(map(is_lazy, module.parameters())):  # a lazy module's first call cannot be undone
             module = deepcopy(module)
         with preserved(module), torch.no_grad(), _without_rows(module.eval(), x):
             # A layer may keep its last input, which would then be saved. So the module is last
             # called on made-up values.
             try:
                 _outputs(module, x, torch.zeros_like)
-            except Exception:  # such as for sequences of length zero
+            except Exception:  # zeros may be invalid, for example as the lengths of sequences
                 _outputs(module, x, torch.ones_like)
             return portable(module)
     except Exception as error:
@@ -42,7 +42,7 @@ def exported(module: nn.Module, x: Arguments) -> bytes:
 
 
 def try_export(module: nn.Module, x: Arguments) -> tuple[bytes | None, str]:
-    """The exported module, or else the reason why there is none."""
+    """The exported module and an empty string, or None and the reason why the export failed."""
     try:
         return exported(module, x), ""
     except StudyError as error:
@@ -87,8 +87,8 @@ def _without_rows(module: nn.Module, x: Arguments) -> Iterator[None]:
     """Keeps the user's data out of the pickle.
 
     A class that says `nn.Linear(X.shape[1], 1)` would take all of X along. So inside this block,
-    each such variable is replaced by a hollow one of the same size. A variable is kept only if the
-    outputs for the batch `x` depend on its content.
+    each such variable is replaced by an empty placeholder of the same size. A variable is kept only
+    if the outputs for the batch `x` depend on its content.
     """
     expected = _outputs(module, x)
 
@@ -102,7 +102,7 @@ def _without_rows(module: nn.Module, x: Arguments) -> Iterator[None]:
     with ExitStack() as restore:
         for value, put in list(_variables(module)):
             restore.callback(put, value)
-            put(_hollow(value))
+            put(_placeholder(value))
             if not unchanged():
                 put(value)
         yield
@@ -120,12 +120,12 @@ def _variables(module: nn.Module) -> Iterator[tuple[Any, Setter]]:
         variables += [(scope[n], partial(scope.__setitem__, n)) for n in global_names(function)]
         variables += [(value, partial(setattr, cell, "cell_contents")) for value, cell in cells]
     named, opened = {name for function in functions for name in names(function)}, set()
-    for value, put in variables:  # the list grows
+    for value, put in variables:  # the loop appends to this list
         if not (callable(value) or isinstance(value, str | int | float | ModuleType | None)):
             yield value, put
         elif isinstance(value, ModuleType) and value not in opened and is_users(value):
-            # One of the user's files is pickled whole, including the variables that the code never
-            # names.
+            # An imported file of the user's is pickled whole, including the variables that the
+            # model never uses.
             opened.add(value)
             for name, member in vars(value).items():
                 if name in named:
@@ -134,7 +134,7 @@ def _variables(module: nn.Module) -> Iterator[tuple[Any, Setter]]:
                     yield member, partial(setattr, value, name)
 
 
-def _hollow(value: Any) -> Any:
+def _placeholder(value: Any) -> Any:
     """A stand-in with the value's size but none of its content."""
     if isinstance(shape := getattr(value, "shape", None), tuple):
         return torch.zeros(()).expand(shape)

@@ -26,7 +26,7 @@ def refused(what: str) -> Iterator[None]:
 
 @contextmanager
 def while_fitting() -> Iterator[None]:
-    """Marks an error, so that an OSError in the user's code is not taken for the store's."""
+    """Marks errors raised in a fit, so that the user's OSError is not blamed on the store."""
     try:
         yield
     except Exception as error:
@@ -42,7 +42,7 @@ def is_from_fitting(error: BaseException) -> bool:
 def refuse_lightning(module: Any) -> None:
     if hasattr(module, "training_step") and hasattr(module, "configure_optimizers"):
         raise BadInput(
-            f"{type(module).__name__} is a LightningModule, and as a model its training_step and "
+            f"{type(module).__name__} is a LightningModule. As a model, its training_step and "
             "its optimizer would be ignored. Run your Trainer inside training.loop instead, as "
             "docs/loops.md shows."
         )

@@ -1,4 +1,7 @@
-"""What the user's functions are made of, in a form that is the same in every process."""
+"""The fingerprint of the user's code, by which a resume tells whether the code has changed.
+
+It is the same in every process. Stored studies hold its checksum, so its output must not change.
+"""
 
 import inspect
 from collections.abc import Iterator
@@ -37,7 +40,7 @@ def _content(array: Any) -> str | np.ndarray:
         if is_lazy(array) or array.is_meta:
             return "no values yet"
         tensor = array.dequantize() if array.is_quantized else array.detach().to_dense()
-        # Moving a module to another device or to a wider type leaves its digest as it was.
+        # The fingerprint must stay the same when a module moves to another device or a wider type.
         array = (tensor.cpu().double() if tensor.is_floating_point() else tensor).numpy(force=True)
     values = np.asarray(array)
     if values.dtype.kind in "biufc":
@@ -49,10 +52,10 @@ def source(value: type | FunctionType) -> str:
     if isinstance(value, type):
         return value.__name__
     try:
-        # A lambda's "source" is the whole line that it stands in.
+        # For a lambda, `getsource` returns the whole line around it, so its bytecode is used.
         if value.__name__ != "<lambda>":
             return inspect.cleandoc(inspect.getsource(value))
-    except OSError:  # typed at a prompt
+    except OSError:  # a function that was typed at a prompt has no source file
         pass
     return repr(
         [

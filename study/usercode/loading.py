@@ -15,10 +15,10 @@ Files = dict[Path, ModuleType]  # the user's files that one study has executed
 
 
 def load(key: str, reference: str, files: Files) -> Callable[..., Any]:
-    """`file.py:name` or `package.module:name`.
+    """Loads the function that the setting `key` names as `file.py:name` or `package.module:name`.
 
     A study passes the same `files`, at first empty, to every call. Each file is then executed
-    once in that study, and afresh in the next.
+    once in that study, and again in the next study.
     """
     place, colon, name = reference.rpartition(":")
     if reference.startswith(FROM_PYTHON):

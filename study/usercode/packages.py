@@ -9,7 +9,7 @@ from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
-FILE_MODULE = "regstudy_user_"  # begins the name of a module that was loaded from FILE.py
+FILE_MODULE = "regstudy_user_"  # the prefix of the name of a module that was loaded from FILE.py
 _STANDARD_FOLDERS = [
     Path(folder).resolve()
     for folder in (
@@ -29,9 +29,10 @@ def home(value: Any) -> ModuleType | None:
 
 
 def is_users(module: ModuleType | None) -> bool:
-    """Neither the standard library, nor regstudy, nor an installed package.
+    """Whether the module is the user's own code.
 
-    An editable install lists none of its source files, so it counts as the user's code.
+    The standard library, regstudy and installed packages are not. An editable install lists none
+    of its source files, so it counts as the user's code.
     """
     if _is_script(module):
         return True
@@ -71,9 +72,10 @@ def _is_standard(file: str) -> bool:
 
 @cache
 def _installed(folder: Path, modified: int) -> list[tuple[metadata.Distribution, str]]:
-    """Each package in a folder, with its list of files. `modified` renews the cache.
+    """Each package in a folder, with its list of files.
 
-    `Distribution.files` would not do: for an editable install it can list the user's sources.
+    `modified` is only part of the cache's key, so that a new installation is noticed. The list is
+    read from RECORD, because `Distribution.files` can list the sources of an editable install.
     """
     packages = metadata.distributions(path=[str(folder)])
     return [(package, f"\n{package.read_text('RECORD')}") for package in packages]

@@ -14,7 +14,7 @@ from study.usercode.packages import home, is_users
 
 
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """Copies the user's own code into the pickle, and only names what is installed."""
+    """Pickles the user's own code by value, and installed packages by reference."""
 
     def __init__(self) -> None:
         self._file = io.BytesIO()
@@ -43,7 +43,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 def _reduce_parametrized(layer: Any) -> tuple[Any, ...]:
-    """Pickles a parametrized layer through an equivalent class, since torch's own refuses."""
+    """torch refuses to pickle a parametrized layer, so it is pickled as an equivalent class."""
 
     def computed(name: str) -> property:
         return property(
@@ -58,7 +58,10 @@ def _reduce_parametrized(layer: Any) -> tuple[Any, ...]:
 
 
 def mapped_file(array: np.ndarray) -> np.memmap | None:
-    """The file's whole mapping, if the array is a view of one that holds no private changes."""
+    """The memory-mapped file that the array is a view of, or None.
+
+    A copy-on-write mapping does not count, because its values may differ from the file's.
+    """
     while isinstance(array.base, np.ndarray):
         array = array.base
     return array if isinstance(array, np.memmap) and array.filename and array.mode != "c" else None
@@ -71,12 +74,12 @@ def _view(file: str, *layout: Any) -> np.ndarray:
 
 
 class _ForWorkers(Pickler):
-    """Unlike a logged model, this pickle may name the user's files."""
+    """Unlike the pickle of a logged model, this pickle may hold the paths of the user's files."""
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, CodeType):  # cloudpickle drops its file's name, which tracebacks need
             return marshal.loads, (marshal.dumps(value),)
-        # An array that maps a file may be larger than memory.
+        # A memory-mapped array may be larger than memory, so workers map the file themselves.
         if isinstance(value, np.ndarray) and (whole := mapped_file(value)) is not None:
             offset = value.ctypes.data - whole.ctypes.data + whole.offset
             return _view, (str(whole.filename), value.shape, value.dtype, offset, value.strides)

@@ -27,21 +27,25 @@ class _Portable(Pickler):
         reduced = super().reducer_override(value)
         self.imports.update(_imports(value, is_copied=reduced is not NotImplemented))
         if isinstance(value, type) and isinstance(reduced, tuple) and len(reduced) > 2:
-            # cloudpickle gives a copied class an id. Loading would overwrite the methods of a
-            # live class with that id, which is the user's own. So the copy gets none.
+            # cloudpickle gives an id to each class that it copies. Loading the copy in the same
+            # process would then overwrite the methods of the user's class. So the id is removed.
             make, (*arguments, _, extra), *state = reduced
             return make, (*arguments, None, extra), *state
         return reduced
 
 
 def _own_memory(tensor: Tensor) -> Tensor:
-    """On the CPU, and apart from any larger tensor of which it is a view."""
+    """The tensor on the CPU. A view is copied, so that the larger tensor behind it is not saved."""
     is_part = tensor.layout == torch.strided and tensor.untyped_storage().nbytes() > tensor.nbytes
     return tensor.detach().to("cpu", copy=is_part)
 
 
 def _imports(value: Any, is_copied: bool) -> list[str]:
-    """What is only named needs its module. A copied function needs the modules that it imports."""
+    """The modules that one pickled value needs.
+
+    A value that is pickled by reference needs the module that defines it. A function that is
+    pickled by value needs the modules that its body imports.
+    """
     if is_copied and isinstance(value, FunctionType):
         steps = (step for code in codes(value.__code__) for step in dis.get_instructions(code))
         return [step.argval for step in steps if step.opname == "IMPORT_NAME" and step.argval]
@@ -51,7 +55,7 @@ def _imports(value: Any, is_copied: bool) -> list[str]:
 
 
 def _file(name: str) -> str | None:
-    """Of a module, which a function may not have imported yet."""
+    """The file of the module with this name, which may not have been imported yet."""
     if name in sys.modules:
         return getattr(sys.modules[name], "__file__", None)
     spec = importlib.util.find_spec(name.partition(".")[0])
@@ -59,7 +63,7 @@ def _file(name: str) -> str | None:
 
 
 def portable(value: Any) -> bytes:
-    """`pickle.loads` reads the result, since it ignores what follows a pickle."""
+    """The pickle and its line of packages. `pickle.loads` ignores that line."""
     pickler = _Portable()
     saved = pickler.dumps(value)
     packages = filter(None, map(distribution, filter(None, map(_file, pickler.imports))))

@@ -1,4 +1,4 @@
-"""Seeds every generator that the user's code may draw from, and puts each back afterwards."""
+"""Seeds every generator that the user's code may draw from, and restores each one afterwards."""
 
 import random
 from collections.abc import Iterator
@@ -42,7 +42,10 @@ class Randomness:
 
     @contextmanager
     def seeded(self, seed: int, device: torch.device | str = "cpu") -> Iterator[None]:
-        """The global generators get `seed` itself, so that the user can repeat their draws."""
+        """Seeds the generators inside a block.
+
+        The global generators get `seed` itself, so that the user can repeat their draws.
+        """
         device = torch.device(device)
         shared: list[Any] = [torch.default_generator, np.random, random]
         generators = [*self._own, *shared]

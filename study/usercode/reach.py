@@ -1,4 +1,4 @@
-"""What a function of the user's reaches: other functions, classes, objects and constants."""
+"""Walks everything that the user's code refers to: functions, classes, objects and constants."""
 
 import dis
 import functools
@@ -18,12 +18,12 @@ _MOST_ITEMS = 200
 
 
 def is_array(value: Any) -> bool:
-    """A tensor, or an array or scalar of NumPy or pandas."""
+    """Whether the value is a tensor, or an array or scalar of NumPy or pandas."""
     return hasattr(type(value), "__array__")
 
 
 def codes(code: CodeType) -> list[CodeType]:
-    """The code, and that of the functions inside it."""
+    """The code object, and the code objects of all functions that are nested in it."""
     return [code, *(inner for c in code.co_consts if inspect.iscode(c) for inner in codes(c))]
 
 
@@ -44,8 +44,9 @@ def closure_variables(function: FunctionType) -> Iterator[tuple[Any, CellType]]:
 
 
 def _parts(value: Any) -> list[Any]:
-    # These are not followed, because a logger and the environment lead to the state of the whole
-    # process.
+    """The objects that this value refers to directly."""
+    # A module, a logger and the environment are not followed, because they lead to the state of
+    # the whole process.
     if is_array(value) or isinstance(value, ModuleType | logging.Logger) or value is os.environ:
         return []
     if isinstance(value, list | tuple):
@@ -73,7 +74,8 @@ def _parts(value: Any) -> list[Any]:
 def _variables(function: FunctionType) -> list[Any]:
     used = [function.__globals__[name] for name in global_names(function)]
     modules = []
-    for module in used:  # the list grows, so that `package.module.name` is followed to its end
+    # The loop appends to `used`, so that `package.module.name` is followed to its end.
+    for module in used:
         if isinstance(module, ModuleType) and module not in modules and is_users(module):
             modules.append(module)
             used += [vars(module)[name] for name in names(function) if name in vars(module)]
@@ -95,7 +97,10 @@ def _attributes(instance: Any) -> list[Any]:
 
 
 def _overwritten(kind: type) -> set[str]:
-    """The attributes that a call sets anew: `self.last = x`, but not `self.w = self.w.to(x)`."""
+    """The attributes that a call overwrites, as `self.last = x` does.
+
+    An attribute that the same line also reads, as in `self.w = self.w.to(x)`, is not among them.
+    """
     methods = filter(inspect.isfunction, (getattr(kind, n, None) for n in ("forward", "__call__")))
     steps = [step for method in methods for step in dis.get_instructions(method)]
     stored, read = (
@@ -106,7 +111,7 @@ def _overwritten(kind: type) -> set[str]:
 
 
 def reached(value: Any, parts: Callable[[Any], list[Any]] = _parts) -> Iterator[Any]:
-    """The value and all that it uses, depth first. Each object comes once."""
+    """The value and everything that it refers to, depth first. Each object is visited once."""
     seen: dict[int, Any] = {}
     pending = [value]
     while pending:
@@ -130,4 +135,5 @@ def held_by(value: Any) -> Iterator[Any]:
 
 
 def functions_behind(value: Any) -> list[FunctionType]:
+    """The user's own functions that the value refers to, directly or indirectly."""
     return [p for p in reached(value) if isinstance(p, FunctionType) and is_users(home(p))]
