@@ -1,4 +1,4 @@
-"""A source whose rows are given, so that its replicates are splits of them."""
+"""A source with a fixed set of rows. Its replicates are splits of those rows."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,8 @@ from study.config.resolved import ResolvedExperiment
 from study.data.folds import fold
 from study.data.replicate import Draw, Replicate, draws
 from study.data.source import Defaults, Source, batch_size_for
-from study.data.splits import OWN_ROWS, OWN_TEST, OWN_VALIDATION, Splits, fold_kind
+from study.data.splits import Splits, fold_kind
+from study.data.tables.parts import OWN_ROWS, OWN_TEST, OWN_VALIDATION
 from study.data.tables.table import Table
 from study.errors import BadInput
 from study.records import Design
@@ -22,7 +23,7 @@ NESTED_BELOW_EXACT, NESTED_BELOW_TRAINED = 5_000, 1_000
 # Below this number of rows, the best strength depends on the luck of the split, so the search
 # repeats its folds.
 REPEATED_SEARCH_BELOW = 500
-SEEDS = 5
+SEEDS = 5  # how many times a confirmation on a test set trains each winner, by default
 
 
 class FixedSource(Source):
@@ -51,7 +52,7 @@ class FixedSource(Source):
             1 if OWN_VALIDATION in table.part else searched,
             confirmed if scheme == "nested" else 1 if exact else SEEDS,
             batch_size_for(int(own.sum())),
-            # The square of such a target is past the range of float32.
+            # The square of a very large or very small target is outside the range of float32.
             needs_float64=not table.classes and not 1e-12 < table.target.std() < 1e12,
         )
 
@@ -73,7 +74,8 @@ class FixedSource(Source):
         nested = experiment.confirm.scheme == "nested"
         confirmation = draws("confirm", experiment.confirm.replicates if nested else 1)
         sizes = [[len(rows) for rows in splits.rows(draw)] for draw in confirmation]
-        for draw in confirmation if nested else ():  # a split that cannot be made is refused now
+        # The inner splits are tried now, so that an impossible one is refused before training.
+        for draw in confirmation if nested else ():
             splits.rows(Draw("search", outer=draw.number))
         train_rows, test_rows = np.mean(sizes, 0).round().astype(int).tolist()
         return design.model_copy(
@@ -88,9 +90,9 @@ class FixedSource(Source):
         )
 
     def contents(self, experiment: Experiment) -> Iterator[str | np.ndarray]:
-        """The values that the digest covers: the table as it was read, and not the file's bytes.
+        """The values that the checksum covers: the table as it was read, not the file's bytes.
 
-        So the same table has the same digest in any file format.
+        So the same table has the same checksum in any file format.
         """
         table = self.table
         if isinstance(table.features, np.ndarray):

@@ -1,4 +1,4 @@
-"""A table's replicates. All that is fitted here is fitted on the replicate's training rows."""
+"""Makes one replicate of a table. Its encoding and scaling are learned from its training rows."""
 
 import pandas as pd
 

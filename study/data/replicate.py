@@ -18,12 +18,13 @@ Purpose = Literal["search", "confirm", "final"]
 
 
 class Draw(NamedTuple):
-    """Names a replicate. `outer` is the confirmation fold inside which a nested search runs."""
+    """Identifies a replicate. `outer` is the outer fold inside which a nested search runs."""
 
     purpose: Purpose
     number: int = 0
     outer: int | None = None
-    again: int = 0  # above 0: the same rows, with other starting weights, row order and dropout
+    # A value above 0 keeps the rows, and changes the starting weights, row order and dropout.
+    again: int = 0
 
     def seed(self, study_seed: int) -> int:
         outer = () if self.outer is None else (self.outer,)
@@ -36,27 +37,32 @@ def draws(purpose: Purpose, count: int, outer: int | None = None) -> tuple[Draw,
 
 @dataclass(frozen=True)
 class Replicate:
-    """The data of one fit. The held-out rows validate in a search, and test in a confirmation."""
+    """The data of one fit.
 
-    x: np.ndarray  # or `LiveRows`, which only a plain fitter is given
+    The held-out rows are validation rows in a search, and test rows in a confirmation.
+    """
+
+    x: np.ndarray  # a fitter that trains one module at a time may get `LiveRows` instead
     y: np.ndarray
     x_held: np.ndarray
     y_held: np.ndarray
-    seed: int  # of its starting weights, row order and dropout
+    seed: int  # decides the starting weights, the row order and dropout
     task: Task
     unpenalized: tuple[int, ...] = ()  # columns that no penalty touches
     encoder: Encoder | None = None
     # The model learns (target − y_shift)/y_scale.
     y_shift: float = 0.0
     y_scale: float = 1.0
-    # On a fixed test set: the training and the held-out rows, each in independent blocks.
-    # In an outer fold: no training blocks, and the held-out rows in each block of the whole table.
+    # The positions of the training rows and of the held-out rows, cut into blocks that the
+    # confidence intervals treat as independent. With a fixed test set, each of the two is cut on
+    # its own. An outer fold has no training blocks. Its held-out rows are sorted into the blocks of
+    # the whole table, so that a block holds the same rows in every fold.
     blocks: tuple[list[np.ndarray], list[np.ndarray]] | None = None
     metrics: tuple[Metric, ...] = ()  # what every fit is scored by, besides its loss
 
     @property
     def reported(self) -> tuple[Metric, ...]:
-        """What a confirmation scores, besides the loss."""
+        """The metrics that a confirmation reports, besides the loss."""
         return tuple(dict.fromkeys((*self.metrics, *self.task.qualities)))
 
     def row_values(self, metric: Metric, outputs: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from study.config.experiment import SchemeName
 
 @dataclass(frozen=True)
 class Scheme:
-    method: str  # for the report, with the places {replicates}, {train}, {test} and {origin}
+    method: str  # the report's text, which fills in {replicates}, {train}, {test} and {origin}
     replicate: str  # what one replicate is called
     repeats_search: bool = False  # the whole search runs again inside each replicate
     shares_rows: bool = False  # the replicates differ in their seeds alone

@@ -1,4 +1,4 @@
-"""What a study asks of its data, wherever the rows come from."""
+"""The interface that every source of data offers to a study."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Defaults:
-    """The values that the data suggests for the settings that were left to it."""
+    """The defaults of the settings that depend on the data."""
 
     scheme: SchemeName
     search_replicates: int
@@ -34,10 +34,10 @@ class Defaults:
 
 
 class Source(ABC):
-    table: Table | None = None  # the rows, if they are given and not drawn
-    description: Description | None = None  # what was read
-    labels: tuple[Any, ...] = ()  # of the classes
-    cells: int = 0  # the input values that it holds in memory
+    table: Table | None = None  # the rows; None for synthetic data
+    description: Description | None = None  # what was read, for the terminal and the report
+    labels: tuple[Any, ...] = ()  # the class labels
+    cells: int = 0  # the number of input values that the source holds in memory
     is_flat: bool = True  # each row is a vector, so a linear model could be fitted to it
 
     @abstractmethod
@@ -48,7 +48,7 @@ class Source(ABC):
 
     @abstractmethod
     def contents(self, experiment: Experiment) -> Iterator[str | np.ndarray]:
-        """Everything that identifies this data, for its digest."""
+        """Everything that identifies this data. Its checksum is computed from these values."""
 
     def with_splits(self, design: Design, experiment: ResolvedExperiment) -> Design:
         """The design, with the sizes and the kind of this data's splits."""
@@ -59,7 +59,7 @@ class Source(ABC):
         return ""
 
     def population(self, experiment: Experiment) -> SyntheticData | None:
-        """What the rows are drawn from, where that is known."""
+        """The distribution that the rows are drawn from. None unless the data is synthetic."""
         return None
 
 

@@ -1,4 +1,4 @@
-"""Which rows of a table train, and which score, in each replicate."""
+"""Splits a table into the training rows and the held-out rows of each replicate."""
 
 import warnings
 from typing import Literal
@@ -10,11 +10,11 @@ from study import seeds
 from study.config.data import TableData
 from study.config.resolved import ResolvedExperiment
 from study.data.replicate import Draw
+from study.data.tables.parts import OWN_ROWS, OWN_TEST, OWN_VALIDATION
 from study.data.tables.table import Table
 from study.errors import BadInput
 
 Split = tuple[np.ndarray, np.ndarray]
-OWN_ROWS, OWN_VALIDATION, OWN_TEST = range(3)  # the values of `Table.part`
 MAX_BLOCKS = 200
 TIME_BLOCKS = 20
 
@@ -56,7 +56,7 @@ class Splits:
     def confirmation_blocks(
         self, train: np.ndarray, held: np.ndarray
     ) -> tuple[list[np.ndarray], list[np.ndarray]] | None:
-        """See `Replicate.blocks`. Outer folds forward in time have none."""
+        """The value of `Replicate.blocks`. It is None for outer folds that run forward in time."""
         if self.experiment.confirm.scheme != "nested":
             return self.blocks(train), self.blocks(held)
         if self.table.times is not None:
@@ -123,7 +123,7 @@ class Splits:
             )
         folds = min(self.data.folds, most)
         seed = seeds.derived(self.experiment.seed, purpose, number // folds)
-        with warnings.catch_warnings(action="ignore"):  # a rare class misses some inner folds
+        with warnings.catch_warnings(action="ignore"):  # a fold may lack a rare class
             splits = splitter(folds, shuffle=True, random_state=seed).split(
                 rows, table.target[rows], groups
             )
@@ -133,8 +133,8 @@ class Splits:
     def _forward(self, rows: np.ndarray, times: np.ndarray, number: int, count: int) -> Split:
         """A fold that runs forward in time.
 
-        The later half of the times is cut into `count` stretches. Each is held out in turn, and the
-        model trains on all earlier rows.
+        Up to the later half of the times is cut into `count` periods of equal length. Each period
+        is held out in turn, and the model trains on all earlier rows.
         """
         distinct = np.unique(times)
         length = max(1, len(distinct) // max(2 * count, self.data.folds))
@@ -149,7 +149,7 @@ class Splits:
         return rows[times < held[0]], rows[np.isin(times, held)]
 
     def _capped(self, train: np.ndarray, draw: Draw) -> np.ndarray:
-        """At most `data.train_rows` rows: the latest in time, or a random choice."""
+        """Keeps `data.train_rows` rows: the latest of a time series, or else a random sample."""
         if (cap := self.data.train_rows) is None:
             return train
         if cap > len(train):

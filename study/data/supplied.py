@@ -21,10 +21,10 @@ _PARTS = ("train", "validation", "test")
 def source_for(
     experiment: Experiment, given: tuple[Any, Any, Any], factory: Callable[[], Any] | None
 ) -> FixedSource:
-    """`given` is what Python passed as data, validation and test."""
+    """`given` holds the objects that the user passed as `data`, `validation` and `test`."""
     settings, custom = experiment.data, experiment.model.kind == "custom"
     assert isinstance(settings, TableData)
-    data = _made(factory, experiment.seed) if factory else given[0]
+    data = _from_factory(factory, experiment.seed) if factory else given[0]
     if settings.bundled and data is None:
         data = _bundled(settings.bundled, images=custom)
         settings = (
@@ -33,7 +33,7 @@ def source_for(
     if data is None and settings.path is None:
         raise BadInput(
             "There are no rows to study. Name a file with --data, or from Python pass data=. "
-            "The store holds no rows, so a stored study needs them again."
+            "A stored study needs its data again too, because the store holds no rows."
         )
     parts = [_pair(part) for part in _unpacked(data, *given[1:])]
     has_category_target = isinstance(parts[0], tuple) and _is_category(parts[0][1])
@@ -48,7 +48,7 @@ def source_for(
         settings = changed(settings, target=name)
         parts = [_frame(p[0], p[1], name) if isinstance(p, tuple) else p for p in parts]
     elif any(part is not None and not isinstance(part, pd.DataFrame) for part in parts):
-        raise BadInput("With a table, validation= and test= are DataFrames or file names.")
+        raise BadInput("With a table, validation= and test= must be DataFrames or file names.")
     if settings.task == TOKENS:
         raise BadInput("data.task: tokens needs your own model, and arrays or a Dataset.")
     is_linear = experiment.model.kind == "linear"
@@ -66,7 +66,7 @@ def _is_category(y: Any) -> bool:
     return any(isinstance(dtype, pd.CategoricalDtype) for dtype in dtypes)
 
 
-def _made(factory: Callable[[], Any], seed: int) -> Any:
+def _from_factory(factory: Callable[[], Any], seed: int) -> Any:
     """Calls the data factory with seeded generators, so that a resume gets the same rows."""
     from study.usercode.randomness import Randomness
 
@@ -108,7 +108,9 @@ def _array(values: Any) -> Any:
     try:
         return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
     except (ValueError, TypeError) as error:
-        raise BadInput(f"The rows do not form an array; all need one shape. {error}") from None
+        raise BadInput(
+            f"The rows do not form an array. All rows must have the same shape. {error}"
+        ) from None
 
 
 def _pair(data: Any) -> Any:
@@ -152,10 +154,12 @@ def _frame(x: Any, y: Any, target: str) -> pd.DataFrame:
         )
     if target in x.columns:
         raise BadInput(
-            f"The inputs have a column '{target}', the target's name. Drop or rename it."
+            f"The inputs have a column '{target}', which is also the target's name. "
+            "Drop or rename that column."
         )
     if isinstance(y, pd.Series | pd.DataFrame) and y.isna().any(axis=None):
-        y = y.astype(object)  # NumPy would turn integers into floats, which merge the large ones
+        # NumPy would turn these integers into floats, which cannot tell large integers apart.
+        y = y.astype(object)
     column = pd.DataFrame({target: np.asarray(y).reshape(-1)})
     # Inputs and targets are paired by position. The index is kept, since it may be the time.
     return pd.concat([x.reset_index(drop=True), column], axis=1).set_axis(x.index)

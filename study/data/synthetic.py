@@ -16,7 +16,7 @@ from study.tasks.base import Task
 def true_weights(data: SyntheticData) -> np.ndarray:
     """The true weights.
 
-    The non-zero ones are evenly spaced, to keep their features least correlated.
+    The non-zero weights are evenly spaced, so that their features correlate as little as possible.
     """
     count = data.features if data.nonzero is None else data.nonzero
     weights = np.zeros(data.features)
@@ -25,7 +25,10 @@ def true_weights(data: SyntheticData) -> np.ndarray:
 
 
 def correlated(z: np.ndarray, correlation: float) -> np.ndarray:
-    """z·Lᵀ for L·Lᵀ = Σ, Σᵢⱼ = correlation^|i − j|: an autoregression along the features."""
+    """Gives standard normal rows `z` the covariance Σᵢⱼ = correlation^|i − j|.
+
+    The result is z·Lᵀ, where L·Lᵀ = Σ. It is computed as an autoregression along the features.
+    """
     if not correlation:
         return z
     x: np.ndarray = z * np.sqrt(1 - correlation**2)

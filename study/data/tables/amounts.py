@@ -1,4 +1,4 @@
-"""Which columns hold amounts in one unit, and those columns as plain numbers."""
+"""Finds the columns that hold numbers with a unit, such as 72 kg, and removes the unit."""
 
 import re
 from collections import Counter
@@ -16,13 +16,16 @@ from study.errors import BadInput
 
 _NOT_PLAIN = re.compile(r"[^-+−\d.,'’eE\s]")
 _FULL_HOUR = re.compile(r"([01]?\d|2[0-4]):00(:00)?")
-_CELLS_ASKED = 50
+_CELLS_SAMPLED = 50
 
 
 def find_units(
     frame: pd.DataFrame, blanks: Collection[str], unread: Collection[str], numeric: Collection[str]
 ) -> dict[str, str]:
-    """The unit of each column that has one. `numeric` names those declared to hold numbers."""
+    """The unit of each column that has one.
+
+    The columns in `unread` are skipped. `numeric` names those that the user declared as numeric.
+    """
     units = {}
     for name, column in frame.items():
         if column.dtype.kind in "Om" and name not in unread:
@@ -59,7 +62,7 @@ def _unit(name: str, column: pd.Series, blanks: Collection[str], declared: bool)
     cells = column.to_numpy(dtype=object, na_value="").tolist()
     rows = Counter(cell for cell in cells if str(cell).strip() not in blanks)
     words = [cell for cell in rows if _NOT_PLAIN.search(str(cell))]
-    if not any(amount(word) or seconds(word) for word in words[:_CELLS_ASKED]):
+    if not any(amount(word) or seconds(word) for word in words[:_CELLS_SAMPLED]):
         return None
     unit, amounts = _commonest_unit(words)
     if declared:
@@ -78,12 +81,13 @@ def _unit(name: str, column: pd.Series, blanks: Collection[str], declared: bool)
 
 
 def _commonest_unit(words: list[object]) -> tuple[str, list[object]]:
-    """The unit, and the words that are amounts in it."""
+    """The most common unit among these cells, and the cells that have it."""
     by_unit: dict[str, list[object]] = {}
     for word in words:
         if found := amount(word):
             by_unit.setdefault(found[1], []).append(word)
-    # It comes last and so loses a tie: 90 min throughout stays in minutes, and 5 m in metres.
+    # Durations are added last, so that they lose a tie. A column of cells like "90 min" then stays
+    # in minutes, and "5 m" is read as metres.
     by_unit[DURATION] = [word for word in words if seconds(word) is not None]
     return max(by_unit.items(), key=lambda item: len(item[1]))
 
@@ -91,7 +95,8 @@ def _commonest_unit(words: list[object]) -> tuple[str, list[object]]:
 def _goes_with(unit: str, digits: str) -> bool:
     """Whether plain numbers may stand in a column with this unit.
 
-    0.13 beside 13%, or 900 beside 1.2k, may be on another scale. A price or a zero cannot be.
+    A plain 0.13 beside 13%, or 900 beside 1.2k, may be on another scale. A plain number among
+    prices cannot be, and neither can a zero.
     """
     return not unit or bool(CURRENCY.fullmatch(unit)) or not digits.strip("0.,- ")
 

@@ -1,6 +1,6 @@
-"""Raw cells to numbers and categories, and those to a standardized matrix.
+"""Reads raw cells as numbers or categories, and encodes those as a standardized matrix.
 
-A copy of this file travels inside the logged model, so it imports nothing from `study`.
+The logged model holds a copy of this file, so the file must import nothing from `study`.
 """
 
 import contextlib
@@ -14,7 +14,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-# "None" and "-" are absent on purpose: they are as often a category or a zero.
+# "None" and "-" are left out on purpose. They stand for a category or a zero just as often.
 MISSING = frozenset(
     {"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"}
     | {"#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#ERROR!"}
@@ -33,12 +33,12 @@ _LAYOUT = ("columns", "levels", "missing", "decimal", "gapped")
 
 
 def tidy(cell: object) -> str:
-    """Text without the differences that nobody sees: spacing, and how accents are stored."""
+    """The cell as text, with its whitespace and the Unicode form of its accents normalized."""
     return " ".join(unicodedata.normalize("NFC", str(cell)).split())
 
 
 def number(cell: object, decimal: str) -> float | None:
-    """The value of one cell, or None if it is no number under this decimal mark."""
+    """The value of one cell, or None if it is not a number with this decimal mark."""
     if isinstance(cell, bool | np.bool_ | float):
         return float(cell)
     text = tidy(cell).replace("−", "-")
@@ -55,7 +55,10 @@ def number(cell: object, decimal: str) -> float | None:
 
 
 def _misleads_float(text: str, decimal: str) -> bool:
-    """Python reads 2024_01 as a number, and takes any point for the decimal mark."""
+    """Whether `float` would misread the text.
+
+    It accepts 2024_01 as a number, and it takes a point for the decimal mark in every locale.
+    """
     return "_" in text or (decimal == "," and "." in text)
 
 
@@ -74,12 +77,13 @@ def is_constant(values: np.ndarray) -> bool:
     low, high = float(values.min()), float(values.max())
     size = max(-low, high)
     if size < 1e-12:
-        # What is left of 0.1 + 0.2 − 0.3 is a multiple of 2⁻⁶⁰, and a small measurement is not.
+        # A rounding error such as 0.1 + 0.2 − 0.3 is a multiple of 2⁻⁶⁰. A tiny measurement is not.
         steps = values * 2.0**60
         return low == high or bool(size >= 2.0**-60 and np.allclose(steps, steps.round(), 0, 1e-6))
     if high - low > 4e-7 * size or (values == values.round()).all():
         return low == high
-    # The error of float32 is wider than that of float64, but leaves room for only a few values.
+    # Rounding in float32 spreads the values further than in float64. But so narrow a range has
+    # only a few float32 values, so a column with more values than that really varies.
     return high - low < 1e-13 * size or (size < 1e4 and len(np.unique(values)) <= 4)
 
 
@@ -93,7 +97,7 @@ class Cells:
         self.codes = [code for code in codes if code is not None]
 
     def numbers(self, column: pd.Series) -> tuple[np.ndarray, list[str]]:
-        """float64 values with NaN for the missing, and the cells that are neither."""
+        """The float64 values, with NaN for missing cells, and the cells that are not numbers."""
         strays: list[str] = []
         if column.dtype.kind in "biuf":
             values = column.to_numpy(dtype=np.float64, na_value=np.nan)
@@ -112,12 +116,12 @@ class Cells:
         return np.where(np.isin(values, self.codes), np.nan, values) if self.codes else values
 
     def labels(self, column: pd.Series) -> pd.Categorical:
-        """The labels that occur, sorted, with NaN for the missing."""
+        """The column as a Categorical with sorted levels, and with NaN for missing cells."""
         codes, levels = self.coded(column)
         return pd.Categorical.from_codes(codes, pd.Index(levels, dtype="str"))
 
     def coded(self, column: pd.Series) -> tuple[np.ndarray, list[str]]:
-        """The same as each cell's place among the labels, or -1, and those labels."""
+        """Each cell's index among the levels, or -1 if it is missing, and the sorted levels."""
         codes, cells = pd.factorize(column)
         spelled = [label(cell, self.decimal) for cell in cells.tolist()]
         places = {text: at for at, text in enumerate(sorted(set(spelled) - self.blanks))}
@@ -143,10 +147,10 @@ class Cells:
 class Encoder:
     """encoded = (value − mean) / scale, where a category's value is a 0/1 indicator.
 
-    Where training had missing cells, they are the level ABSENT of a categorical column, and a
-    numeric column has an indicator for them. An unseen category is the level OTHER, if training had
-    that. Any other unknown value takes the mean, so encodes as 0. So does every value of a column
-    that was constant in training, as nothing was learned of it.
+    If a column had missing cells in training, they get the level ABSENT in a categorical column,
+    and an indicator in a numeric column. An unseen category gets the level OTHER, if training had
+    that level. Any other unknown value is replaced by the mean, and so is encoded as 0. A column
+    that was constant in training is always encoded as 0, because the model learned nothing from it.
     """
 
     mean: np.ndarray
@@ -180,13 +184,14 @@ class Encoder:
         decimal: str = ".",
         indicators: bool = True,
     ) -> Self:
-        """Learn levels, means and population deviations from these rows, and from no others."""
+        """Learns the levels, means and population standard deviations from these rows alone."""
         cells = Cells(missing, decimal)
         columns = [str(name) for name in features.columns.tolist()]
         numeric, levels = _hold_numbers(features), {}
         for at in np.flatnonzero(~numeric):
             codes, labels = cells.coded(features.iloc[:, at])
-            # ABSENT comes first, so that a tick box keeps the indicator of its one word.
+            # Of two levels, the second gets the indicator. ABSENT comes first, so that a column of
+            # "yes" and blanks gets an indicator for "yes".
             has_gaps = indicators and (codes < 0).any()
             levels[columns[at]] = list(dict.fromkeys([ABSENT] * int(has_gaps) + labels))
         gaps = features.isna().to_numpy().any(axis=0) & numeric & indicators
@@ -208,7 +213,7 @@ class Encoder:
         return encoder
 
     def transform(self, rows: pd.DataFrame) -> np.ndarray:
-        """float64 [rows, encoded columns]. Raises ValueError for what cannot be read."""
+        """A float64 matrix [row, encoded column]. Raises ValueError for an unreadable cell."""
         values = self._values(self.select(rows))
         values -= self.mean
         values /= self.scale
@@ -217,7 +222,7 @@ class Encoder:
 
     @property
     def names(self) -> list[str]:
-        """The encoded columns; an indicator is `column=level`."""
+        """The names of the encoded columns. An indicator is named `column=level`."""
         names: list[str] = []
         for name, has_gaps in zip(self.columns, self._gapped, strict=True):
             if name in self.levels:
@@ -228,7 +233,7 @@ class Encoder:
 
     @property
     def sources(self) -> list[str]:
-        """The raw column behind each encoded one."""
+        """For each encoded column, the name of the table's column that it comes from."""
         return list(np.repeat(np.array(self.columns, dtype=object), np.diff(self._starts)))
 
     def to_json(self) -> str:
@@ -245,11 +250,12 @@ class Encoder:
         return encoder
 
     def _indicated(self, name: str) -> list[str]:
+        """The levels that get an indicator. Two levels need only one."""
         levels = self.levels[name]
         return levels[1:] if len(levels) == 2 else levels
 
     def select(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """The encoder's columns of these rows, in its order."""
+        """Picks the feature columns from these rows, in the order that they had in training."""
         given = rows.columns.tolist()
         if given == self.columns:
             return rows
@@ -290,7 +296,7 @@ class Encoder:
         levels = self.levels[name]
         known = {level: code for code, level in enumerate(levels)}
         for digit, word in (("0", "False"), ("1", "True")):
-            # Clients turn booleans into 0 and 1, and back.
+            # A client of the served model may send booleans as 0 and 1, or the other way round.
             code = known.get(digit, known.get(word, -1))
             known = {digit: code, word: code} | known
         places, labels = self._cells.coded(column)

@@ -1,4 +1,4 @@
-"""How a table writes its numbers and dates, where that can be told without guessing."""
+"""Works out a table's decimal mark and the format of its dates, and refuses to guess either."""
 
 import re
 import warnings
@@ -15,8 +15,8 @@ from study.data.tables.reading import Raw, may_match
 from study.data.tables.units import CURRENCY
 from study.errors import AmbiguousTable, BadInput
 
-_CELLS_ASKED = 20  # of each column, for each mark
-_DECISIVE_LEAD = 2_000  # of one mark over the other, in cells
+_CELLS_SAMPLED = 20  # in each column, for each decimal mark
+_DECISIVE_LEAD = 2_000  # counting stops once one decimal mark leads by this many cells
 # The forms of a date that pandas does not guess.
 _SHORT_YEARS = [
     f"{first}{mark}{second}{mark}%y{clock}"
@@ -47,7 +47,7 @@ def find_decimal(raws: Sequence[Raw], unread: Collection[str], units: Mapping[st
                 doubt = doubt or f"'{cell}' in column '{name}' of {raw.source}"
     if doubt and votes["."] == votes[","]:
         raise BadInput(
-            f"{doubt} may have a decimal mark or a thousands mark. "
+            f"{doubt} could have a decimal mark or a thousands separator. "
             "Name the decimal mark: data.decimal=. or data.decimal=,"
         )
     return "," if votes[","] > votes["."] else "."
@@ -69,16 +69,16 @@ def _marked_cells(frame: pd.DataFrame, unread: Collection[str]) -> Iterator[tupl
             for mark in ".,":
                 if may_match(column, f"[{mark}]"):
                     marked = (cell for cell in column if isinstance(cell, str) and mark in cell)
-                    yield from ((name, cell) for cell in islice(marked, _CELLS_ASKED))
+                    yield from ((name, cell) for cell in islice(marked, _CELLS_SAMPLED))
 
 
 def date_orders(texts: pd.Index) -> list[np.ndarray]:
-    """Each text's rank in time, under every reading that fits all of them."""
+    """The texts' ranks in time, once for each date format that fits all of the texts."""
     return [pd.factorize(times, sort=True)[0] for times in _readings(texts) if not times.hasnans]
 
 
 def rank_times(name: str, labels: pd.Categorical) -> np.ndarray:
-    """Each row's rank in time. Dates count only if every reading of them gives the same order."""
+    """Each row's rank in time. Refuses dates whose order depends on the format assumed."""
     texts, orders = labels.categories, date_orders(labels.categories)
     advice = "Write the times as numbers, or as year-month-day (2024-01-31)."
     if all(map(_MONTH_DOT_YEAR.fullmatch, texts)) and len({t.split(".")[1] for t in texts}) > 1:
@@ -99,7 +99,7 @@ def rank_times(name: str, labels: pd.Categorical) -> np.ndarray:
 
 
 def _readings(texts: pd.Index) -> list[pd.Index]:
-    """The texts as numbers, as ISO dates, or else in each form that fits the first of them."""
+    """Parses the texts as numbers, as ISO dates, or else in each format that fits the first."""
 
     def dates(cells: pd.Index, form: str) -> pd.Index:
         return pd.to_datetime(cells, format=form, errors="coerce", utc=True)

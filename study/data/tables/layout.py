@@ -1,4 +1,4 @@
-"""Where the table begins among a file's first rows, and what its columns are called."""
+"""Finds the header and the first row of data among the first rows of a file."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,8 +25,8 @@ def find_layout(head: Sequence[Row], settings: TableData) -> Layout:
     first, *body = head[titles:]
     notes = [f"Skipped {titles} line(s) above the table (data.skip_rows)."] if titles else []
     width = median_high(map(len, body or [first]))
-    # R writes no name above its row names. A separator that ends each row looks alike, but
-    # leaves the last field empty.
+    # R writes no name above its row names, so its header is one field short. A separator at the
+    # end of each data row has the same effect, but then the last field is always empty.
     short = len(first) == width - 1 and any(tidy(row[-1]) for row in body)
     header = settings.header
     if header is None and not (header := short or _is_header(first, body, settings)):

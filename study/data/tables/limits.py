@@ -1,4 +1,4 @@
-"""The sizes of table that a study takes. The largest fit in 24 GB of memory."""
+"""Limits on the size of a table. A table within them can be studied in 24 GB of memory."""
 
 from study.errors import BadInput
 

@@ -1,4 +1,4 @@
-"""What a column's name says of its contents, and how messages name columns and settings."""
+"""Guesses a column's contents from its name, and writes lists of names and settings in messages."""
 
 import json
 import re
@@ -54,7 +54,7 @@ def is_birth(name: str) -> bool:
 
 
 def listing(items: Sequence[str]) -> str:
-    """`a, b and c`, cut short after a few."""
+    """Joins the items as `a, b and c`. A long list ends with the number of items left out."""
     more = [f"{len(items) - _NAMES_SHOWN:,} more"] * (len(items) > _NAMES_SHOWN)
     *first, last = [*items[:_NAMES_SHOWN], *more] or [""]
     return f"{', '.join(first)} and {last}" if first else last
@@ -65,7 +65,7 @@ def quoted(names: Iterable[str]) -> str:
 
 
 def setting(key: str, values: Iterable[str]) -> str:
-    """A list setting as it is typed after `--set`."""
+    """The text to type after `--set` to give the setting this list of values."""
     items = list(dict.fromkeys(values))
     is_plain = not any("," in item or item.startswith(("[", "{")) for item in items)
     return shlex.quote(
@@ -74,5 +74,5 @@ def setting(key: str, values: Iterable[str]) -> str:
 
 
 def _words(name: str) -> str:
-    """`SaleDate_2` is `sale date`."""
+    """The name's words in lower case. For example, `SaleDate_2` becomes `sale date`."""
     return " ".join(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()

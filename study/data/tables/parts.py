@@ -13,12 +13,14 @@ from study.data.tables.roles import NESTED, Names, is_nested
 from study.errors import BadInput
 from study.records.description import Role
 
+# The values of `Table.part`: the table itself, and the user's own validation and test sets.
+OWN_ROWS, OWN_VALIDATION, OWN_TEST = range(3)
 _SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
 
 
 @dataclass(frozen=True)
 class Part:
-    """The table, or the validation or test rows that follow it."""
+    """The table, the validation set or the test set. `used` marks the rows that are not dropped."""
 
     raw: Raw
     names: Names
@@ -47,13 +49,13 @@ def read_parts(settings: TableData, *frames: pd.DataFrame | None) -> dict[int, R
             raws[code] = read_frame(frame, source, settings)
         elif path:
             raws[code] = read_file(path, settings)
-        elif code == 0:
+        elif code == OWN_ROWS:
             raise BadInput("Name the table's file with --data (data.path).")
     return raws
 
 
 def split_codes(missing: tuple[str, ...], names: Names) -> tuple[list[str], dict[str, list[str]]]:
-    """The codes of data.missing for all columns, and those written `COLUMN:CODE`, by column."""
+    """Splits `data.missing` into the codes for all columns, and each column's `COLUMN:CODE`s."""
     everywhere: list[str] = []
     by_column: dict[str, list[str]] = {}
     for entry in missing:
@@ -76,7 +78,10 @@ def without_codes(raw: Raw, codes: Mapping[str, list[str]], decimal: str) -> Raw
 def usable_rows(
     raw: Raw, keys: dict[Role, str], cells: Cells, dropped: dict[str, int], fewest: int
 ) -> Part:
-    """The rows that have a target, and a group or time if one is set. Counts the others."""
+    """Keeps the rows that have a target, and a group or a time if one is set.
+
+    A closing row of totals is dropped too. The dropped rows are counted in `dropped`, by reason.
+    """
     everything = Part(raw, Names(raw.frame.columns, raw.source), np.ones(len(raw.frame), bool))
     faults = {"a closing row of totals": _is_summary(raw.frame)}
     for role, name in keys.items():
@@ -104,7 +109,7 @@ def joined(parts: list[Part], name: str) -> pd.Series:
 
 
 def place(parts: list[Part], row: int) -> str:
-    """Where the user finds one of the used rows."""
+    """Says where one of the used rows is in the user's file or DataFrame."""
     for part in parts:
         if row < part.used.sum():
             break

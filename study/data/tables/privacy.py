@@ -8,11 +8,11 @@ import pandas as pd
 
 from study.data.tables.encoding import is_constant
 
-RARE_ROWS = 2  # a value that at most this many rows hold is written nowhere
-# A column identifies people if it has many levels, and most of its rows are in small ones.
-_MANY_LEVELS = 13  # more than the months
+RARE_ROWS = 2  # a value is never stored or reported if at most this many rows hold it
+# A column identifies people if it has many levels, and most of its rows are in small levels.
+_MANY_LEVELS = 13  # one more than a column of months has
 _SMALL_LEVEL_ROWS = 6
-_CELLS_ASKED = 100
+_CELLS_SAMPLED = 100
 
 _CONTACT = re.compile(
     r"""(?x)
@@ -39,15 +39,15 @@ _SHORTEST_NUMBER = 10**6  # seven digits
 
 def are_contacts(texts: Sequence[str]) -> bool:
     """Whether these are mostly e-mail addresses, phone numbers or the like."""
-    asked = texts[:_CELLS_ASKED]
-    return len(asked) > RARE_ROWS and 2 * sum(map(_is_contact, asked)) > len(asked)
+    sample = texts[:_CELLS_SAMPLED]
+    return len(sample) > RARE_ROWS and 2 * sum(map(_is_contact, sample)) > len(sample)
 
 
 def are_personal_numbers(name: str, column: pd.Series, whole: np.ndarray) -> bool:
     """Whether a column's whole numbers are phone or account numbers, by its name or their form."""
     if whole.max() < _SHORTEST_NUMBER:
         return False
-    cells = column.head(_CELLS_ASKED).tolist()
+    cells = column.head(_CELLS_SAMPLED).tolist()
     texts = [cell for cell in cells if isinstance(cell, str) and cell]
     dialled = sum(bool(_DIALLED.fullmatch(text)) for text in texts)
     return bool(NUMBER_NAME.fullmatch(name)) or 2 * dialled > len(texts)
@@ -67,10 +67,10 @@ def rare_levels(labels: pd.Categorical) -> list[str]:
 
 
 def reveals_a_number(values: np.ndarray) -> bool:
-    """Whether the mean and the deviation give away a number that only a row or two hold.
+    """Whether the mean and standard deviation reveal a number that only a row or two hold.
 
     They do if no other row has a value, or if all other rows have one value, such as zero.
-    A column of zeros and ones has no number to give away.
+    A column of zeros and ones has no number to reveal.
     """
     present = values[~np.isnan(values)]
     if len(present) <= RARE_ROWS:

@@ -1,4 +1,4 @@
-"""A file or a DataFrame to named columns of raw cells. No cell is interpreted here."""
+"""Reads a file or a DataFrame into named columns of raw cells. No cell is interpreted here."""
 
 import csv
 import re
@@ -22,14 +22,14 @@ from study.data.tables.encoding import tidy
 from study.data.tables.layout import Row, find_layout
 from study.errors import BadInput, suggestion
 
-UNNAMED = "Unnamed: "  # as pandas has it, so that a file and its DataFrame agree
+UNNAMED = "Unnamed: "  # as in pandas, so that a file and its DataFrame have the same names
 
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _PARQUET = {".parquet", ".pq"}
 # In order of preference: where commas and semicolons both recur, the commas are decimal marks.
 _SEPARATORS = ["\t", ";", ",", "|", " "]
 _SPELLED = {"tab": "\t", "\\t": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": " "}
-# By default a null turns these into floats, which merge neighbouring integers above 2⁵³.
+# pandas would read integer columns with nulls as floats, which round integers above 2⁵³.
 _EXACT = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
 _HEAD = 60
 _BATCH_CELLS = 500_000
@@ -39,7 +39,9 @@ Lines = Iterator[tuple[int, Row]]
 
 @dataclass(frozen=True)
 class Raw:
-    source: str  # what messages call it
+    """One file or DataFrame, with its cells as they were given."""
+
+    source: str  # its name in messages
     frame: pd.DataFrame
     separator: str | None = None
     notes: list[str] = field(default_factory=list)
@@ -65,21 +67,21 @@ def read_file(name: str, settings: TableData) -> Raw:
 
 def read_frame(frame: pd.DataFrame, source: str, settings: TableData) -> Raw:
     limits.check_shape(source, *frame.shape)
-    # The index holds row names, which are no feature, unless a setting asks for it by name.
+    # The index is not a feature. It becomes a column only if it is the target, group or time.
     wanted = {settings.target, settings.group, settings.time} - {None, *frame.columns}
     if levels := [name for name in frame.index.names if name in wanted]:
         frame = frame.reset_index(levels)
     names = [tidy(name) or f"{UNNAMED}{at}" for at, name in enumerate(frame.columns)]
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise BadInput(
-            f"Two columns of {source} are named '{twice[0]}'. Rename one; or if that row is not "
+            f"Two columns of {source} are named '{twice[0]}'. Rename one. If that row is not "
             "the header, set data.skip_rows or data.header."
         )
     return Raw(source, frame.set_axis(names, axis=1).reset_index(drop=True), index=frame.index)
 
 
 def may_match(column: pd.Series, pattern: str) -> bool:
-    """False if no cell has this pattern. It spares a loop over most columns of a text file."""
+    """A quick test that lets callers skip most columns. False means that no cell matches."""
     if not isinstance(column.dtype, pd.StringDtype):
         return True
     return bool(pc.any(pc.match_substring_regex(pa.array(column.array), pattern)).as_py())
@@ -92,7 +94,7 @@ def _read_parquet(path: Path, source: str, settings: TableData) -> Raw:
 
 
 def _read_workbook(path: Path, source: str, settings: TableData) -> Raw:
-    # pandas calls calamine in a way that calamine warns of, which no user can act on.
+    # pandas uses a deprecated call of calamine. The user can do nothing about that warning.
     quiet = warnings.catch_warnings(action="ignore", category=DeprecationWarning)
     with quiet, pd.ExcelFile(path, engine="calamine") as book:
         if settings.sheet is not None and settings.sheet not in book.sheet_names:
@@ -145,7 +147,8 @@ def _separator(file: TextIO, source: str, settings: TableData) -> str:
     head = "".join(islice(filter(str.strip, islice(file, settings.skip_rows, None)), _HEAD))
     if not head:
         return ","
-    # The sniffer counts characters line by line, so it is shown no quoted text and no title.
+    # The sniffer counts the characters in each line, and quoted text or a title would mislead it.
+    # So quoted text is masked, and it sees only the later half of these lines.
     bare = re.sub(r'"[^"]*"|["\']', "x", head)
     lines = [re.sub(" +", " ", line).strip(" ") for line in bare.splitlines()]
     sniffer = csv.Sniffer()
@@ -159,7 +162,7 @@ def _separator(file: TextIO, source: str, settings: TableData) -> str:
 
 
 def _split(file: TextIO, source: str, separator: str, skip: int) -> Lines:
-    # Strict, because an unclosed quote would otherwise swallow the rows after it.
+    # Without `strict`, an unclosed quote would silently swallow the rows after it.
     rows = csv.reader(
         islice(file, skip, None), delimiter=separator, skipinitialspace=True, strict=True
     )
@@ -180,7 +183,7 @@ def _assemble(lines: Lines, source: str, settings: TableData, separator: str | N
     limits.check(source, len(head[-1][1]), "columns")
     layout = find_layout([row for _, row in head], settings)
     rows = _of_width(chain(head[layout.start :], lines), layout.width, source)
-    # In batches, because a cell takes three times the memory as a Python string.
+    # Rows are converted in batches, because a cell takes three times the memory as a Python string.
     batches = []
     numbers: list[int] = []
     while batch := list(islice(rows, _BATCH_CELLS // layout.width)):

@@ -1,4 +1,4 @@
-"""What each column is: numbers, categories, or nothing that a model should see."""
+"""Decides whether each column is a numeric feature, a categorical feature, or is ignored."""
 
 import re
 from collections import Counter
@@ -15,11 +15,11 @@ from study.errors import BadInput, suggestion
 from study.records.description import Role
 
 MOST_LEVELS, _MOST_PLACES = 100, 1_000
-_LARGEST = 1e150  # its square is still a float64
+_LARGEST = 1e150  # the square of a larger value could overflow float64
 FEW_WORDS = 10
 NESTED = "lists, records or bytes, not single values"
 _FEWEST_INDIVIDUALS = 5
-_CELLS_ASKED = 200
+_CELLS_SAMPLED = 200
 _DATES = "dates; data.time orders the rows by them"
 
 DATE = re.compile(r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.](\d\d?|[A-Za-z]{3})[-/.]\d{2,4})([ T].*)?")
@@ -30,14 +30,16 @@ _WITH_UNIT = re.compile(rf"([A-Z]{{3}} )?{_AMOUNT}([^\W\d]|[°/²³ ]){{0,8}}")
 
 @dataclass(frozen=True)
 class Reading:
+    """How one column was read. `values` is None unless the column is a feature."""
+
     role: Role
     detail: str = ""
     values: np.ndarray | pd.Categorical | None = None
-    note: str = ""  # a choice that the user should hear of
+    note: str = ""  # tells the user of a choice that was made for them
 
 
 class Names:
-    """Finds the column that a setting means."""
+    """Finds the column that a setting names. Letter case counts only if two names differ by it."""
 
     def __init__(self, names: Iterable[str], source: str) -> None:
         self.names = list(names)
@@ -74,7 +76,10 @@ def read_feature(
         return _read_categories(name, cells.labels(column[used]), declared=False)
     if strays and role is None and (naming.is_label(name) or privacy.are_contacts(strays)):
         return _identifier()
-    advice = "If they are categories, add it to data.categorical; to leave it out, to data.drop."
+    advice = (
+        "If the column holds categories, add it to data.categorical. "
+        "To leave it out, add it to data.drop."
+    )
     if role == "numeric":
         advice = "Or take the column out of data.numeric."
     check_numbers(f"Column '{name}'", values, strays, advice)
@@ -85,14 +90,15 @@ def read_feature(
         if naming.ID.fullmatch(name) or privacy.are_personal_numbers(name, column, present):
             return _identifier()
         # Dropped rows would leave gaps in a count of 1, 2, 3, …, so the whole column is checked.
-        if _numbers_rows(name, values if used.all() else cells.numbers(column)[0]):
+        if _are_row_numbers(name, values if used.all() else cells.numbers(column)[0]):
             return Reading("ignored", "row numbers; data.numeric makes it a feature")
         if naming.INDIVIDUAL.fullmatch(name) and len(np.unique(present)) >= _FEWEST_INDIVIDUALS:
             return _identifier()
         if _are_codes(name, column) and len(np.unique(present)) > 2:
             note = f"'{name}' holds codes, not quantities. data.numeric reads it as numbers."
             reading = _read_categories(name, cells.labels(column[used]), declared=False)
-            # Some exports pad quantities too, and those have too many values to be categories.
+            # Some programs pad quantities with zeros too. Such a column has too many different
+            # values to be categorical, so it is read as numbers below.
             if reading.values is not None or naming.is_code(name):
                 return replace(reading, note=note)
     return _read_numbers(name, values, present)
@@ -108,10 +114,13 @@ def _read_numbers(name: str, values: np.ndarray, present: np.ndarray) -> Reading
 
 
 def _are_codes(name: str, column: pd.Series) -> bool:
-    """Whether whole numbers are postal or similar codes, by their name or by zeros as in 02134."""
+    """Whether whole numbers are postal or similar codes.
+
+    The column's name can show that, and so can leading zeros, as in 02134.
+    """
     if naming.is_code(name):
         return True
-    texts = [cell for cell in column.iloc[:_CELLS_ASKED].tolist() if isinstance(cell, str)]
+    texts = [cell for cell in column.iloc[:_CELLS_SAMPLED].tolist() if isinstance(cell, str)]
     digits = [text for text in texts if text.isdecimal()]
     is_padded = any(text[0] == "0" for text in digits) and len(set(map(len, digits))) == 1
     return is_padded and len(digits[0]) > 3 and not naming.is_time(name)
@@ -134,7 +143,10 @@ def is_labelled(column: pd.Series) -> bool:
 
 
 def are_stray(values: np.ndarray, words: Sequence[str]) -> bool:
-    """Whether these words are flaws in a column of numbers, rather than a column of text."""
+    """Whether the column is numeric with some stray `words` in it, rather than a column of text.
+
+    `values` holds the cells that are numbers, and `words` holds the cells that are not.
+    """
     numbers = values[~np.isnan(values)]
     counts = Counter(words)
     pattern = _WITH_UNIT if len(counts) > FEW_WORDS else _WITH_SIGNS
@@ -149,6 +161,7 @@ def are_stray(values: np.ndarray, words: Sequence[str]) -> bool:
 
 
 def check_numbers(subject: str, values: np.ndarray, strays: Sequence[str], advice: str) -> None:
+    """Refuses a numeric column that holds words (`strays`), or values that are too large."""
     if strays:
         words = list(dict.fromkeys(strays))
         is_marked = re.fullmatch(r"[-+\d\s]*[.,][\d.,\s]+", words[0])
@@ -200,7 +213,11 @@ def _read_categories(name: str, labels: pd.Categorical, declared: bool) -> Readi
 
 
 def without_rare_values(reading: Reading, fitted: np.ndarray) -> Reading:
-    """Leaves out what only a row or two hold. `fitted` marks the rows behind the logged model."""
+    """Hides the values that only one or two rows hold, so that they never reach the store.
+
+    Rare levels are pooled, and a numeric column is ignored if its mean would reveal such a value.
+    `fitted` marks the rows that the logged model is fitted on.
+    """
     values = reading.values
     if isinstance(values, np.ndarray) and privacy.reveals_a_number(values[fitted]):
         return Reading("ignored", "its mean would reveal the values of a row or two")
@@ -219,13 +236,13 @@ def without_rare_values(reading: Reading, fitted: np.ndarray) -> Reading:
 def _varies(labels: pd.Categorical) -> bool:
     """Whether the column has at least two levels.
 
-    Blank cells count as a level, as in a tick box, unless they are rare.
+    Blank cells count as a level unless they are rare. A checkbox is often saved as "yes" or blank.
     """
     levels = len(np.unique(labels.codes[labels.codes >= 0]))
     return bool(levels + ((labels.codes < 0).sum() > privacy.RARE_ROWS) > 1)
 
 
-def _numbers_rows(name: str, values: np.ndarray) -> bool:
+def _are_row_numbers(name: str, values: np.ndarray) -> bool:
     """Whether the column just numbers the rows.
 
     It does if it counts 1, 2, 3, …, or if it has distinct numbers under a name such as `row`. A

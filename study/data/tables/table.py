@@ -24,6 +24,8 @@ from study.data.tables.checks.missing_codes import refuse_missing_codes
 from study.data.tables.encoding import MISSING, Cells
 from study.data.tables.formats import find_decimal, rank_times
 from study.data.tables.parts import (
+    OWN_ROWS,
+    OWN_TEST,
     Part,
     joined,
     place,
@@ -52,21 +54,22 @@ _OR_DROP = "To leave the column out, add it to data.drop."
 
 @dataclass(frozen=True)
 class Table:
-    features: pd.DataFrame  # float64 or Categorical columns, with NaN for the missing
+    features: pd.DataFrame  # float64 or Categorical columns, with NaN for missing cells
     target: np.ndarray  # float64, or int64 indices into `classes`
     classes: tuple[Label, ...]  # sorted; empty for regression
-    groups: np.ndarray | None  # a code for each row, shared by those that belong together
-    times: np.ndarray | None  # each row's rank in time; equal times share one
-    part: np.ndarray  # 0 the table, 1 the user's validation rows, 2 the user's test rows
+    groups: np.ndarray | None  # each row's group number; a group stays in one fold
+    times: np.ndarray | None  # each row's rank in time; equal times have the same rank
+    part: np.ndarray  # OWN_ROWS, OWN_VALIDATION or OWN_TEST, for each row
     unpenalized: tuple[str, ...]
     missing: tuple[str, ...]
     decimal: str
     description: Description
     labels: tuple[Label, ...] = ()  # `classes` as the user's rows spell them
-    # For a column with no missing cell: its level that a CSV reader turns into a missing cell.
+    # For a column with no missing cell: a level, such as "None", that pandas reads as missing.
     blank_levels: dict[str, str] = field(default_factory=dict)
-    units: dict[str, str] = field(default_factory=dict)  # that a column's raw cells are written in
-    column_codes: dict[str, list[str]] = field(default_factory=dict)  # `missing`, for one column
+    units: dict[str, str] = field(default_factory=dict)  # the unit of each column that has one
+    # The codes for a missing value that apply to one column. `missing` applies to all columns.
+    column_codes: dict[str, list[str]] = field(default_factory=dict)
     missing_indicators: bool = True
     groups_are_copies: bool = False
 
@@ -94,19 +97,20 @@ def load_table(
 
     rows_dropped: dict[str, int] = {}
     parts = [
-        usable_rows(raw, keys, cells, rows_dropped, 1 if code else limits.FEWEST_ROWS)
+        usable_rows(raw, keys, cells, rows_dropped, limits.FEWEST_ROWS if code == OWN_ROWS else 1)
         for code, raw in raws.items()
     ]
     part = np.repeat(list(raws), [each.used.sum() for each in parts])
-    own, target_name, target_cells = part == 0, keys["target"], joined(parts, keys["target"])
+    own, target_name = part == OWN_ROWS, keys["target"]
+    target_cells = joined(parts, target_name)
     target = read_target(target_name, target_cells, own, cells, settings.task)
     readings = {name: _read_column(name, declared.get(name), parts, cells) for name in names.names}
     for name, reading in readings.items():
         if declared.get(name) != "categorical":
-            readings[name] = without_rare_values(reading, part != 2)
+            readings[name] = without_rare_values(reading, part != OWN_TEST)
     features = _features(readings)
 
-    # For the checks, a class is the number 1 if it is the commonest class, and 0 if not.
+    # The checks need a numeric target. The commonest class counts as 1, and the others as 0.
     y = target.values
     outcome = (y == np.bincount(y).argmax()).astype(float) if target.classes else y
     numbers = features.select_dtypes("number")
@@ -116,8 +120,8 @@ def load_table(
     refuse_missing_codes(numbers, settings)
     dependence, cautions = _declared_dependence(keys, parts, cells), []
     if len(keys) == 1 and not settings.independent:
-        spare = _spare_columns(readings, declared, parts)
-        dependence = find_dependence(spare, features, outcome, own, cells, linear)
+        candidates = _group_or_time_candidates(readings, declared, parts)
+        dependence = find_dependence(candidates, features, outcome, own, cells, linear)
         # With the user's own validation and test sets, the table's rows are never split.
         if (index := raws[0].index) is not None and not dependence.roles and len(raws) < 3:
             cautions = index_cautions(index[parts[0].used], features[own], outcome[own], cells)
@@ -166,7 +170,10 @@ def load_table(
 
 def _declared_roles(settings: TableData, names: Names) -> dict[str, Role]:
     if not settings.target:
-        raise BadInput("Name the column to predict with --target (data.target), or say `last`.")
+        raise BadInput(
+            "Name the column to predict with --target (data.target). "
+            "`--target last` means the last column."
+        )
     target = settings.target
     if target.casefold() == "last" and names.names and names.get(target) is None:
         target = names.names[-1]
@@ -183,9 +190,9 @@ def _declared_roles(settings: TableData, names: Names) -> dict[str, Role]:
         for word in words:
             name = names.find(word, setting)
             earlier = roles.setdefault(name, role)
-            # A group or time column is no feature anyway, so dropping it contradicts nothing.
+            # A group or time column is not a feature anyway, so it may also be in data.drop.
             if earlier != role and not (role == "ignored" and earlier != "target"):
-                hint = " data.task says what the target holds." * (earlier == "target")
+                hint = " To say what the target holds, set data.task." * (earlier == "target")
                 raise BadInput(f"{setting}: column '{name}' already has the role {earlier}.{hint}")
     return roles
 
@@ -197,7 +204,10 @@ def _with_plain_numbers(
     missing: list[str],
     column_codes: dict[str, list[str]],
 ) -> tuple[dict[int, Raw], Cells, dict[str, str]]:
-    """The files without their units and per-column codes, a reader of cells, and the units."""
+    """Removes units from the cells, and blanks out each column's own codes for a missing value.
+
+    Returns the cleaned parts, a reader for their cells, and the unit of each column that had one.
+    """
     as_target = {"regression": "numeric", "classification": "categorical"}.get(settings.task or "")
     roles = {name: as_target if role == "target" else role for name, role in declared.items()}
     numeric = {name for name, role in roles.items() if role == "numeric"}
@@ -219,7 +229,7 @@ def _declared_dependence(keys: dict[Role, str], parts: list[Part], cells: Cells)
     return Dependence()
 
 
-def _spare_columns(
+def _group_or_time_candidates(
     readings: dict[str, Reading], declared: dict[str, Role], parts: list[Part]
 ) -> dict[str, pd.Series]:
     """The columns that may turn out to be the group or the time, including those in `data.drop`."""
@@ -233,7 +243,7 @@ def _spare_columns(
 
 
 def _read_column(name: str, role: Role | None, parts: list[Part], cells: Cells) -> Reading:
-    """The role that the table's rows show, and the values in all parts."""
+    """Decides the column's role from the table's rows, and reads its values in all parts."""
     if role == "ignored":
         return Reading(role, "in data.drop")
     if role in _KEYS:
@@ -245,7 +255,7 @@ def _read_column(name: str, role: Role | None, parts: list[Part], cells: Cells) 
     reading = read_feature(name, column, table.used, cells, role)
     if reading.values is None or not others:
         return reading
-    pieces = [reading.values, *(_more(name, reading.role, each, cells) for each in others)]
+    pieces = [reading.values, *(_read_part(name, reading.role, each, cells) for each in others)]
     if reading.role == "numeric":
         return replace(reading, values=np.concatenate(pieces))
     return replace(reading, values=union_categoricals(pieces, sort_categories=True))
@@ -266,7 +276,8 @@ def _features(readings: dict[str, Reading]) -> pd.DataFrame:
     return features
 
 
-def _more(name: str, role: Role, part: Part, cells: Cells) -> np.ndarray | pd.Categorical:
+def _read_part(name: str, role: Role, part: Part, cells: Cells) -> np.ndarray | pd.Categorical:
+    """The column's values in a validation or test set, under the role that it has in the table."""
     if role == "categorical":
         return cells.labels(part.column(name))
     values, strays = cells.numbers(part.column(name))

@@ -1,4 +1,4 @@
-"""The task that a target column sets, and its values as numbers or class codes."""
+"""Decides the task from the target column, and reads the column as numbers or as classes."""
 
 import re
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ class Target:
 def read_target(
     name: str, column: pd.Series, own: np.ndarray, cells: Cells, task: TaskName | None
 ) -> Target:
-    """`column` has no missing cell. `own` marks the table's rows, which alone settle the task."""
+    """`column` has no missing cell. `own` marks the table's rows, which decide the task."""
     values, strays = cells.numbers(column)
     text = is_labelled(column) or (bool(strays) and not are_stray(values, strays))
     if task == "classification" or (task is None and text):
@@ -47,7 +47,8 @@ def read_target(
         if count > len(distinct):
             raise BadInput(
                 f"The target '{name}' has integers too large to tell apart as quantities. If they "
-                "are classes, set data.task=classification. Otherwise subtract the smallest."
+                "are classes, set data.task=classification. Otherwise subtract the smallest value "
+                "from all of them."
             )
     _check_varies(name, 1 if is_constant(distinct) else len(distinct))
     if task is None and len(distinct) == 2:
@@ -95,7 +96,8 @@ def given_labels(column: pd.Series, target: Target, from_text: bool) -> tuple[La
     commonest = pd.Series(codes).groupby(target.values).agg(lambda own: own.mode()[0])
     spelled = cells.take(commonest.to_numpy()).tolist()
     labels = [cell.item() if isinstance(cell, np.generic) else cell for cell in spelled]
-    # A text file has no types. Its numbers and booleans are such, but `01` is a code.
+    # A text file has no types. Labels that look like numbers or booleans are returned as those,
+    # but a code such as `01` stays text.
     is_typed = from_text and not isinstance(target.classes[0], str)
     if is_typed and not any(re.match(r"\s*0\d", str(cell)) for cell in labels):
         return target.classes
@@ -106,7 +108,7 @@ def given_labels(column: pd.Series, target: Target, from_text: bool) -> tuple[La
 
 
 def _typed(texts: list[str]) -> list[Label]:
-    """Booleans and numbers come back as such, whether or not the file could store them."""
+    """Converts the labels to booleans or numbers if all of them look like that."""
     if texts == ["False", "True"]:
         return [False, True]
     if all(text.removeprefix("-").isdecimal() for text in texts):

@@ -1,6 +1,6 @@
 """Numbers as spreadsheets save them, such as 13%, $1,425, (1,200), 5 kg and 1:30:00.
 
-A copy of this file travels inside the logged model, so it imports nothing from `study`.
+The logged model holds a copy of this file, so the file must import nothing from `study`.
 """
 
 import re
@@ -31,7 +31,7 @@ _SECONDS = (86_400, 3_600, 60, 1)
 
 
 def amount(cell: object) -> tuple[str, str] | None:
-    """The cell's signed digits and its unit, which may be empty. None if it is no amount."""
+    """The cell's signed digits and its unit, which may be empty. None for any other text."""
     text = " ".join(str(cell).split())
     if len(text) > 40 or not (match := _AMOUNT.fullmatch(text)):
         return None
@@ -47,7 +47,7 @@ def amount(cell: object) -> tuple[str, str] | None:
 
 
 def seconds(cell: object) -> float | None:
-    """The length of a duration such as 1:30:00 or 1h 30m. 12:34 is minutes and seconds."""
+    """The seconds in a duration such as 1:30:00 or 1h 30m. 12:34 is read as minutes and seconds."""
     if isinstance(cell, timedelta):
         return cell.total_seconds()
     text = " ".join(str(cell).split())
@@ -60,7 +60,7 @@ def seconds(cell: object) -> float | None:
 
 
 def without_unit(column: pd.Series, unit: str, missing: Collection[str]) -> pd.Series:
-    """The column with plain numbers for its amounts in this unit. Other cells stay as they are."""
+    """Removes this unit from the cells that have it. Other cells stay as they are."""
 
     def plain(cell: object) -> object:
         if str(cell).strip() in missing:

@@ -1,1 +1,4 @@
-"""Rows that reach the user's own model untouched: arrays, and Datasets that are read live."""
+"""Arrays and Datasets, which reach the user's own model without being encoded or scaled.
+
+A Dataset is *live* if it is read anew in each epoch, and is not copied into arrays.
+"""

@@ -1,4 +1,7 @@
-"""Decides whether the user's rows are held as arrays, which can stack, or are read live."""
+"""Decides whether the user's rows are copied into arrays or read live.
+
+Only arrays allow many models to be trained as one stack.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -16,14 +19,14 @@ from study.data.tensors.source import ArraySource, LiveSource, from_arrays
 from study.errors import BadInput
 from study.usercode.failures import refused
 
-_OF_TABLES = ("drop", "categorical", "numeric", "missing", "group", "time", "validation", "test")
+_TABLE_KEYS = ("drop", "categorical", "numeric", "missing", "group", "time", "validation", "test")
 
 
 def tensor_source(parts: Sequence[Any], experiment: Experiment) -> ArraySource:
     """Each of the training, validation and test `parts` is None, a pair of arrays, or a Dataset."""
     settings = experiment.data
     assert isinstance(settings, TableData)
-    for key in filter(vars(settings).get, _OF_TABLES):
+    for key in filter(vars(settings).get, _TABLE_KEYS):
         raise BadInput(f"data.{key} is for tables, and these rows are arrays. Pass a DataFrame.")
     given = {code: part for code, part in enumerate(parts) if part is not None}
     if any(isinstance(part, pd.DataFrame) for part in given.values()):
@@ -46,14 +49,14 @@ def tensor_source(parts: Sequence[Any], experiment: Experiment) -> ArraySource:
 
 
 def _is_plain(part: Part) -> bool:
-    """Whether it is tensors that are small enough to copy."""
+    """Whether the part is a pair of plain tensors that are small enough to copy."""
     if not (part.is_tensors and len(part)):
         return False
     return bool(len(part) * part.batch([0]).x.nbytes < MAX_BYTES / 4)
 
 
 def _of_arrays(pair: tuple[Any, Any], experiment: Experiment) -> Part:
-    with refused("The arrays do not become tensors"):
+    with refused("The arrays cannot be converted to tensors"):
         x, y = (torch.tensor(np.asarray(each)) for each in pair)
     dtype = getattr(torch, experiment.training.dtype)
     return Part(TensorDataset(*(t.to(dtype) if t.is_floating_point() else t for t in (x, y))))

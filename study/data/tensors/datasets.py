@@ -14,15 +14,16 @@ from study.digests import digest
 from study.errors import BadInput
 from study.usercode.batches import LABELS, Batch, tensors
 
-MAX_BYTES = 4 * 2**30  # of rows that are held in memory
+MAX_BYTES = 4 * 2**30  # the limit for rows that are held in memory
 _TARGET_KEYS = (LABELS, "label")
 _WHOLE_SAMPLERS = (torch_data.SequentialSampler, torch_data.RandomSampler)
 
 
 def _arrays(value: Any) -> Any:
-    """Turns lists of numbers into arrays, since torch would take each number for a field.
+    """Prepares an item for `default_collate`.
 
-    Text that stands beside tensors is left out.
+    Lists of numbers become arrays, because torch would collate each position as a separate field.
+    In a mapping, text fields other than the target are left out.
     """
     if isinstance(value, Mapping):
         kept = (key for key in value if key in _TARGET_KEYS or not isinstance(value[key], str))
@@ -57,7 +58,7 @@ def _split(batch: Any) -> Batch:
 
 
 def contents(batch: Batch) -> list[Any]:
-    """The values that the data's digest covers."""
+    """The values of the batch that the data's checksum covers."""
     parts = [part.float() if part.dtype == torch.bfloat16 else part for part in tensors(batch[:2])]
     text: list[str] = [] if isinstance(batch.y, torch.Tensor) else [repr(batch.y)]
     return [*(part.to_dense().numpy(force=True) for part in parts), *text]
@@ -98,7 +99,7 @@ class Part:
         return is_plain and self.collate_fn is None
 
     def batch(self, positions: Sequence[int]) -> Batch:
-        """Its target is as the user gave it."""
+        """The batch of the items at these positions. Its targets are still the user's labels."""
         dataset = self.dataset
         if self.is_tensors and type(dataset) is torch_data.TensorDataset:
             return _split(dataset[torch.as_tensor(positions)])
@@ -123,7 +124,10 @@ def _sampled(loader: Any) -> Any:
 
 
 def _indexed(data: Any, collate_fn: Callable[[Any], Any] | None) -> Any:
-    """A stream is read once and kept, since rows are split by their positions."""
+    """The data with a length and an item at each position, which splitting needs.
+
+    An iterable Dataset is read into a list.
+    """
     has_positions = hasattr(data, "__len__") and hasattr(data, "__getitem__")
     if isinstance(data, np.ndarray | torch.Tensor | Mapping) or not (
         has_positions or isinstance(data, Iterable)

@@ -22,7 +22,7 @@ _PICKLED_AT_ONCE = 2**28  # bytes
 
 
 class Datasets:
-    """The user's parts end to end, so that one number names a row."""
+    """The training, validation and test Datasets, with their rows numbered consecutively."""
 
     def __init__(self, parts: Sequence[Part], saved: bytes | None = None) -> None:
         self.parts, self._saved = parts, saved
@@ -53,7 +53,7 @@ class Datasets:
     def why_unsendable(self) -> str:
         try:
             self._saved = self._saved or pickled(self.parts)
-        except Exception as error:  # a class may refuse in any way
+        except Exception as error:  # pickling the user's class can raise anything
             return f"The Dataset cannot be sent to workers: {error}."
         return ""
 
@@ -67,16 +67,20 @@ def _unpickled(saved: bytes) -> Datasets:
 
 @dataclass(frozen=True)
 class LiveRows:
-    """It stands in for an array of inputs. The rows of one replicate all lie in one part."""
+    """Some rows of one Dataset, which take the place of an array of inputs.
+
+    Indexing selects rows without reading them. `batch` and `read` need all of the selected rows to
+    lie in the same Dataset.
+    """
 
     datasets: Datasets
     numbers: np.ndarray
-    row_shape: tuple[int, ...]  # of the first input's first tensor
+    row_shape: tuple[int, ...]  # the shape of the first tensor of the first row
     dtype: np.dtype[Any]
     is_uniform: bool  # every input is one tensor of that shape
-    codes: dict[Any, int]  # of each label, unless the labels are 0, 1, 2 and so on already
+    codes: dict[Any, int]  # each label's class number; empty if the labels are 0, 1, 2, … already
 
-    size = 0  # the values that it holds in memory
+    size = 0  # like an array's `size`, the number of values in memory
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -104,7 +108,7 @@ class LiveRows:
     def batch(self, rows: np.ndarray, seed: int) -> Batch:
         """One batch.
 
-        Its random draws follow from `seed` alone, and leave other random state untouched.
+        Its random draws depend on `seed` alone, and the generators are restored afterwards.
         """
         part, positions = self._located
         with self.datasets.randomness.seeded(seed):

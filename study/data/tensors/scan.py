@@ -1,4 +1,4 @@
-"""One pass over a Dataset before the study starts. It keeps only what is small."""
+"""Reads a Dataset once before the study starts, for its targets, shapes and checksum."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,11 +19,12 @@ _ROWS_READ_AGAIN = 512
 
 @dataclass(frozen=True)
 class Scan:
-    y: np.ndarray  # [row]; or the first row's targets alone, [1, ...], if a row has several
+    # The targets, [row]. If a row has several targets, only those of one row are kept, [1, ...].
+    y: np.ndarray
     first: Batch
     is_uniform: bool  # every input is one tensor of one shape
     is_random: bool  # its rows differ from one reading to the next
-    follows_seed: bool
+    follows_seed: bool  # the same seed gives the same rows
     digest: str
 
 
@@ -43,6 +44,7 @@ def _batches(part: Part, seed: int, most: int | None = None) -> Iterator[Batch]:
 
 
 def _sample(part: Part, seed: int) -> str:
+    """The checksum of a sample of the rows, read with this seed."""
     batches = _batches(part, seed, _ROWS_READ_AGAIN)
     return digest(array for batch in batches for array in contents(batch))
 
@@ -86,7 +88,10 @@ def collected(part: Part) -> tuple[np.ndarray, np.ndarray]:
     if sum(each.nbytes for each in tensors(first)) / len(first.y) * len(part) > MAX_BYTES:
         raise BadInput(f"The Dataset is past the limit of {MAX_BYTES >> 30} GB. {remedy}")
     if not part.is_tensors and _sample(part, 0) != _sample(part, 2**31):
-        raise BadInput(f"The Dataset is random, and reading it once would freeze it. {remedy}")
+        raise BadInput(
+            "The Dataset is random, and reading it only once would freeze its augmentation. "
+            f"{remedy}"
+        )
     batches = list(_batches(part, 0))
     try:
         x = torch.cat([batch.x for batch in batches]).numpy(force=True)

@@ -13,7 +13,8 @@ from study.data.fixed import FixedSource
 from study.data.folds import fold
 from study.data.replicate import Draw, Replicate
 from study.data.source import Defaults
-from study.data.splits import OWN_ROWS, OWN_TEST, OWN_VALIDATION
+from study.data.tables.limits import FEWEST_ROWS
+from study.data.tables.parts import OWN_ROWS, OWN_TEST, OWN_VALIDATION
 from study.data.tables.table import Table
 from study.data.tensors.datasets import MAX_BYTES, Part
 from study.data.tensors.live import Datasets, LiveRows
@@ -25,13 +26,12 @@ from study.records.description import Description
 from study.tasks.base import Task
 from study.usercode.batches import tensors
 
-FEWEST_ROWS = 10
-LARGEST_LIVE_BATCH = 128  # by default, since nothing is known of the memory that a row needs
+LARGEST_LIVE_BATCH = 128  # caps the default batch size, since a row's use of memory is not known
 _NAMES = ("training", "validation", "test")
 
 
 class ArraySource(FixedSource):
-    batch_size: int | None = None  # of the user's DataLoader
+    batch_size: int | None = None  # that of the user's DataLoader, if they gave one
 
     def __init__(
         self,
@@ -41,7 +41,10 @@ class ArraySource(FixedSource):
         experiment: Experiment,
         halves_validation: bool,
     ) -> None:
-        """`sizes` counts the rows of each value of `Table.part`, in order."""
+        """`sizes` counts the rows of each value of `Table.part`, in order.
+
+        With `halves_validation`, half of the validation rows become test rows if there are none.
+        """
         if sizes[OWN_ROWS] < FEWEST_ROWS:
             raise BadInput(
                 f"Too few rows: there are {sizes[OWN_ROWS]}, and {FEWEST_ROWS} are needed."
@@ -115,16 +118,15 @@ class LiveSource(ArraySource):
         datasets.save_before_reading()
         scans = {code: scan(part) for code, part in parts.items()}
         first, count = scans[OWN_ROWS], int(datasets.starts[-1])
-        if first.y.ndim > 1:  # the targets of a row stay in the Dataset too
+        if first.y.ndim > 1:  # with several targets in each row, the targets are read live too
             targets = read_targets(first.y, experiment)._replace(y=np.arange(count))
         elif any(each.y.ndim > 1 for each in scans.values()):
             raise BadInput("The validation or test rows differ in shape from the training rows.")
         else:
             targets = read_targets(np.concatenate([s.y for s in scans.values()]), experiment)
         is_numbered = [*map(repr, targets.classes)] == [*map(repr, range(len(targets.classes)))]
-        if (example := next(tensors(first.first.x), None)) is None and not hasattr(
-            first.first.x, "to"
-        ):
+        example = next(tensors(first.first.x), None)
+        if example is None and not hasattr(first.first.x, "to"):
             raise BadInput("The inputs hold no tensor. Turn them into tensors in a collate_fn.")
         rows = LiveRows(
             datasets,
@@ -154,7 +156,7 @@ class LiveSource(ArraySource):
         """One split of the rows.
 
         No fit trains on the user's validation rows, because their Dataset may read them
-        differently, as without augmentation.
+        differently, for example without augmentation.
         """
         table = self.table
         if draw.purpose == "final":

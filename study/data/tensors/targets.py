@@ -1,4 +1,4 @@
-"""What the targets of arrays and Datasets are: quantities, classes or tokens."""
+"""Decides whether the targets of arrays or a Dataset are quantities, classes or tokens."""
 
 from typing import Any, NamedTuple
 
@@ -48,6 +48,7 @@ def read_targets(y: np.ndarray, experiment: Experiment) -> Targets:
     if len(labels) > len(y) // 2:
         raise BadInput(
             f"The targets are whole numbers or text, so they are taken as classes, but there are "
-            f"{len(labels)} in {len(y)} rows. For quantities, set data.task=regression."
+            f"{len(labels)} classes in only {len(y)} rows. For quantities, set "
+            "data.task=regression."
         )
     return Targets(codes.astype(np.int64), task, tuple(labels.tolist()))

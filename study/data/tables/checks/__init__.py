@@ -1,1 +1,1 @@
-"""Checks on what a table's cells mean, once the table is read. They fit nothing that is kept."""
+"""Checks on a table that has been read. Some fit a small model, which the study never uses."""

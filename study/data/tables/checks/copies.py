@@ -1,4 +1,4 @@
-"""Rows that were duplicated or oversampled, as opposed to rows that agree by chance."""
+"""Finds rows that were duplicated or oversampled, as opposed to rows that agree by chance."""
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ _LONG, _FEW_COPIES, _NEGLIGIBLE = 1_000, 0.2, 0.01
 
 
 def find_copies(features: pd.DataFrame, target: np.ndarray, linear: bool) -> np.ndarray | None:
-    """A code for each row that it shares with its copies. None if no copies matter."""
+    """A group number for each row, which it shares with its copies. None if no copies matter."""
     rows = features.reset_index(drop=True).set_axis(range(features.shape[1]), axis=1)
     rows = rows.assign(target=target)
     codes = pd.factorize(pd.util.hash_pandas_object(rows, index=False))[0]

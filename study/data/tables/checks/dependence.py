@@ -1,4 +1,4 @@
-"""Which rows belong together, and so how the folds must be made."""
+"""Finds the rows that belong together, which decides how the folds are made."""
 
 from dataclasses import dataclass, field
 
@@ -10,6 +10,7 @@ from study.data.tables.checks.copies import find_copies
 from study.data.tables.checks.identifiers import FEWEST_GROUPS, find_identifier, merged
 from study.data.tables.checks.series import find_series
 from study.data.tables.encoding import Cells
+from study.data.tables.parts import OWN_ROWS, OWN_TEST, OWN_VALIDATION
 from study.errors import AmbiguousTable, BadInput
 from study.records.description import Role
 
@@ -18,15 +19,15 @@ _TURN_OFF = "data.independent=true splits the rows at random."
 
 @dataclass(frozen=True)
 class Dependence:
-    groups: np.ndarray | None = None  # a code for each row
-    times: np.ndarray | None = None  # a rank for each row
+    groups: np.ndarray | None = None  # each row's group number
+    times: np.ndarray | None = None  # each row's rank in time
     are_copies: bool = False  # each group is one row and its copies
-    roles: dict[str, Role] = field(default_factory=dict)  # of the column that showed it
+    roles: dict[str, Role] = field(default_factory=dict)  # names the group or time column
     notes: list[str] = field(default_factory=list)
 
 
 def find_dependence(
-    spare: dict[str, pd.Series],
+    candidates: dict[str, pd.Series],
     features: pd.DataFrame,
     target: np.ndarray,
     own: np.ndarray,
@@ -35,12 +36,12 @@ def find_dependence(
 ) -> Dependence:
     """Finds the groups, copies or time order that the folds must respect.
 
-    `spare` has the raw columns that may be a group or a time. `own` marks the rows of the table
-    itself, as opposed to the user's validation and test rows.
+    `candidates` has the raw columns that may be a group or a time. `own` marks the rows of the
+    table itself, as opposed to the user's validation and test rows.
     """
-    no_features = {name: column for name, column in spare.items() if name not in features}
-    series = find_series(spare, cells, target, own)
-    identifier = find_identifier(no_features, cells, features.select_dtypes("number"), target)
+    ignored = {name: column for name, column in candidates.items() if name not in features}
+    series = find_series(candidates, cells, target, own)
+    identifier = find_identifier(ignored, cells, features.select_dtypes("number"), target)
     if identifier and not _can_fold(identifier[1][own]):
         identifier = None
     if series and identifier and not _lie_at_one_time(identifier[1], series[1]):
@@ -89,7 +90,7 @@ def index_cautions(
         finding = "The table's index ties rows together"
     return [
         f"{finding}, but the folds ignore the index, so the scores may be too good. Make the index "
-        f"a column with frame.reset_index(), and run the study again. If the rows are independent, "
+        "a column with frame.reset_index(), and run the study again. If the rows are independent, "
         "data.independent=true turns this caution off."
     ]
 
@@ -124,8 +125,8 @@ def own_split_notes(part: np.ndarray, dependence: Dependence) -> list[str]:
     """
     groups, times, notes = dependence.groups, dependence.times, []
     shared = "copies of rows" if dependence.are_copies else "groups"
-    for code, name in ((1, "validation"), (2, "test")):
-        own, training = part == code, part == 0
+    for code, name in ((OWN_VALIDATION, "validation"), (OWN_TEST, "test")):
+        own, training = part == code, part == OWN_ROWS
         if groups is not None and np.isin(groups[own], groups[training]).any():
             notes.append(
                 f"Your {name} set shares {shared} with the table, so it does not test new "

@@ -1,4 +1,4 @@
-"""Single cells so far from the rest of their column that their rows dominate the loss."""
+"""Finds outliers: cells so far from the rest of their column that their rows dominate the loss."""
 
 from collections.abc import Callable
 
@@ -9,11 +9,11 @@ from sklearn.linear_model import RidgeCV
 from study.data.tables import naming
 from study.data.tables.encoding import Encoder
 
-_MOST_CELLS = 5  # of one column; more than that is a tail or a second cluster
+_MOST_CELLS = 5  # in one column; more far cells than this are a long tail or a second cluster
 _FEWEST_OTHERS = 9
-_FAR = 5  # times as far from the median as any other cell
+_FAR = 5  # an outlier is this many times as far from the median as any other cell
 _LOGARITHMIC_DEVIATIONS = 5.5
-_MOST_ROWS = 1_000  # of the sample on which the loss is estimated
+_MOST_ROWS = 1_000  # the loss is estimated on a sample of this size
 
 
 def extreme_cautions(
@@ -35,7 +35,7 @@ def extreme_cautions(
     where = naming.listing([f"column '{numbers.columns[at]}' in {place(row)}" for row, at in named])
     subject = "An extreme cell dominates" if len(named) == 1 else "Extreme cells dominate"
     return [
-        f"{subject} the loss: {where}. The other rows have little say in this answer. "
+        f"{subject} the loss: {where}. The other rows barely affect this answer. "
         "Correct or empty each cell that is an error, and run the study again."
     ]
 
@@ -49,7 +49,7 @@ def _suspects(values: np.ndarray) -> np.ndarray:
 
 
 def _far_rows(column: np.ndarray) -> list[int]:
-    """The few cells that a wide gap separates from the rest.
+    """The rows of the few cells that a wide gap separates from the rest of the column.
 
     A long-tailed column needs a wider gap.
     """
@@ -74,7 +74,10 @@ def _is_skew(column: np.ndarray, far: np.ndarray) -> bool:
 
 
 def _loss_against_the_rest(features: pd.DataFrame, y: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Each row's squared error over the other rows' total, under a ridge fit to those others."""
+    """The squared error of each of the `rows`, divided by the total of all other rows.
+
+    The errors are those of a ridge regression that is fitted to the other rows.
+    """
     others = np.delete(np.arange(len(y)), rows)
     sample = np.random.default_rng(0).permutation(others)[:_MOST_ROWS]
     encoder = Encoder.fit(features.iloc[sample])

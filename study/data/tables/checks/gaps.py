@@ -1,4 +1,4 @@
-"""What is said of a table's missing cells."""
+"""The notes that tell the user about a table's missing cells."""
 
 from collections.abc import Mapping
 
@@ -27,7 +27,11 @@ def gap_notes(gaps: Mapping[str, int], indicators: bool) -> list[str]:
 def blank_levels(
     features: pd.DataFrame, gaps: Mapping[str, int]
 ) -> tuple[dict[str, str], list[str]]:
-    """The level that a missing cell must have been, and a note where that cannot be known."""
+    """Finds the levels, such as "None", that pandas would read from a CSV as missing cells.
+
+    If a column has one such level and no missing cells, the logged model can read a missing cell
+    as that level. Returns the level of each such column, and a note for each ambiguous column.
+    """
     levels, notes = {}, []
     for name, column in features.select_dtypes("category").items():
         words = sorted(_MISSING_TO_PANDAS.intersection(column.cat.categories))

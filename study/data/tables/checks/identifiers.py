@@ -1,4 +1,4 @@
-"""Columns whose values repeat because several rows come from one person, site or device."""
+"""Finds columns whose values repeat because several rows come from one person, site or device."""
 
 from collections.abc import Mapping
 
@@ -16,13 +16,13 @@ FEWEST_GROUPS = 5
 # Thresholds for the share of rows whose value repeats. Below the first, the repeats may be
 # accidents, such as two people of one name.
 _REPEATS_OF_IDENTIFIER, _REPEATS_OF_TEXT = 0.1, 0.5
-_ALIKE = 0.3  # the share of the variance that lies between groups
+_ALIKE = 0.3  # a group's rows are alike if this share of the variance lies between the groups
 
 
 def find_identifier(
     columns: Mapping[str, pd.Series], cells: Cells, numbers: pd.DataFrame, target: np.ndarray
 ) -> tuple[str, np.ndarray] | None:
-    """Finds a column that is not a feature and groups the rows, and each row's group."""
+    """The name of the column that groups the rows, and each row's group. None if no column does."""
     found = {
         name: groups
         for name, column in columns.items()
@@ -32,7 +32,8 @@ def find_identifier(
         return None
     by_size = sorted(found, key=lambda name: found[name].max())
     coarsest = by_size[0]
-    if merged(*found.values()).max() == found[coarsest].max():  # as hospitals hold patients
+    # If the identifiers are nested, such as patients within hospitals, the outer one is the group.
+    if merged(*found.values()).max() == found[coarsest].max():
         return coarsest, found[coarsest]
     outcome = pd.DataFrame(target)
     alike = [n for n in by_size if _are_alike(numbers, found[n]) or _are_alike(outcome, found[n])]
@@ -64,7 +65,8 @@ def _groups(name: str, column: pd.Series, cells: Cells, numbers: pd.DataFrame) -
     if len(levels) < FEWEST_GROUPS:
         return None
     groups = labels.codes.astype(np.int64)
-    groups[groups < 0] = len(levels) + np.arange((groups < 0).sum())  # each a group of its own
+    # Each row without a value is a group of its own.
+    groups[groups < 0] = len(levels) + np.arange((groups < 0).sum())
     repeats = (np.bincount(groups)[groups] > 1).mean()
     if (
         naming.ID.fullmatch(name)

@@ -1,4 +1,4 @@
-"""Features from which the target can be computed, so that there is nothing left to learn."""
+"""Finds target leakage: features from which the target can be computed exactly."""
 
 import warnings
 from math import lgamma, log
@@ -10,16 +10,17 @@ from sklearn.linear_model import orthogonal_mp
 from study.data.tables import naming
 from study.data.tables.encoding import Encoder
 
-_MOST_ROWS, _MOST_CELLS, _FEWEST_ROWS = 1_000, 500_000, 100  # of the sample that is looked at
-_MOST_FITTED = 100  # from a wider table, a few columns are picked first
-_PICKED = 10
+_MOST_ROWS, _MOST_CELLS, _FEWEST_ROWS = 1_000, 500_000, 100  # the size of the checked sample
+# With more columns than `_MOST_FITTED`, orthogonal matching pursuit first picks a few of them.
+_MOST_FITTED, _PICKED = 100, 10
 _SPARE_ROWS = 8
 _FLOAT32_ERROR = 2e-7
 # The most error that a formula may leave, as a share of the target's standard deviation. A coarsely
 # rounded target's rounding error can exceed it.
 _UNEXPLAINED = 0.01
-_CHANCE = 1e-6
-_MISTYPED, _GAPS = 0.03, 0.1  # the shares of rows that may break a formula, or lack a deciding cell
+_CHANCE = 1e-6  # a column decides the class only if chance would do so less often than this
+_MISTYPED = 0.03  # the share of rows that may break a formula
+_GAPS = 0.1  # the share of a class's rows that may be missing in a column that decides the class
 
 
 def leak_cautions(
@@ -73,7 +74,7 @@ def _rounding(y: np.ndarray) -> np.ndarray:
 
 
 def _exact_fit(x: np.ndarray, gaps: np.ndarray, y: np.ndarray, rounding: np.ndarray) -> np.ndarray:
-    """The columns of the standardized x that fit y to within `rounding`, or none."""
+    """The columns of the standardized `x` that fit `y` to within `rounding`. It may be empty."""
     columns = np.arange(x.shape[1])
     # Copies of a row are no further evidence, and neither is a target that is mostly one value.
     rows = np.unique(y + x @ np.cos(columns), return_index=True)[1]
@@ -104,7 +105,10 @@ def _exact_fit(x: np.ndarray, gaps: np.ndarray, y: np.ndarray, rounding: np.ndar
 
 
 def _fit(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The sizes of the least-squares weights, and of residuals whose norm is the noise's size."""
+    """Fits least squares, and returns the absolute weights and the absolute residuals.
+
+    The residuals are scaled so that their norm estimates the standard deviation of the noise.
+    """
     x, y = x - x.mean(axis=0), y - y.mean()
     weights, _, rank, _ = np.linalg.lstsq(x, y, rcond=1e-10)
     return np.abs(weights), np.abs(y - x @ weights) / np.sqrt(len(y) - rank - 1)

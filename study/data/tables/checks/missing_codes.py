@@ -1,4 +1,4 @@
-"""Numbers such as -999 that stand for a missing value."""
+"""Finds numbers such as -999 that seem to stand for a missing value."""
 
 import re
 from collections import Counter
@@ -15,7 +15,7 @@ from study.errors import AmbiguousTable
 _USUAL_CODE = re.compile(
     r"-?(9+[6-9]|9{2,}\.9+|7{3,}|8{3,}|3276[78]|65535|214748364[78])|-([1-9]00+|77|88|[7-9]|666+)"
 )
-# How far outside the other values a code lies, in units of their extent.
+# A code lies at least this far from the other values, as a multiple of their spread.
 _FAR_FOR_USUAL_CODE, _FAR_FOR_ANY_NUMBER = 2, 5
 _MANY_VALUES = 10
 
@@ -40,7 +40,7 @@ def refuse_missing_codes(numbers: pd.DataFrame, settings: TableData) -> None:
     for code in codes:
         text = f"{code:g}" if abs(code) > 1e15 and float(f"{code:g}") == code else label(code, ".")
         found.append(f"{text} ({cells[code]:,} cells, in {naming.quoted(columns[code])})")
-        # Where another column holds the same number as an ordinary value, that column is spared.
+        # If the number is an ordinary value in another column, the advice names the columns.
         is_ordinary_elsewhere = (values == code).sum() > cells[code]
         entries += [f"{n}:{text}" for n in columns[code]] if is_ordinary_elsewhere else [text]
     as_missing = naming.setting("data.missing", [*settings.missing, *entries])
