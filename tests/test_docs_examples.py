@@ -92,7 +92,7 @@ def results(tmp_path, monkeypatch):
         results.append(Unstored(record, tmp_path, ""))
         return results[-1]
 
-    monkeypatch.setattr(studies, "_executed", executed)
+    monkeypatch.setattr(studies, "execute_study", executed)
     monkeypatch.chdir(tmp_path)
     return results
 
@@ -134,14 +134,14 @@ def test_the_studies_of_the_usage_page_run(assumed, results):
 
 
 def test_the_tutorial_leads_to_two_reports_and_two_models(here, monkeypatch):
-    executed, results = studies._executed, []
+    executed, results = studies.execute_study, []
 
     def in_miniature(experiment, resources, options):
         small = loading.overridden(experiment, TINY)
         results.append(executed(small, resources, replace(options, workers=1)))
         return results[-1]
 
-    monkeypatch.setattr(studies, "_executed", in_miniature)
+    monkeypatch.setattr(studies, "execute_study", in_miniature)
     # Drawing takes most of a small study's time, and the report's own tests cover it.
     monkeypatch.setattr("study.report.files.draw", lambda chart: b"")
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{here}/mlflow.db")

@@ -1,4 +1,4 @@
-"""Python's keywords, sorted into settings, objects and options."""
+"""Splits the keyword arguments of `study.run` into settings, Python objects and options."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -15,11 +15,11 @@ from study.usercode.failures import refuse_lightning
 class Keywords(TypedDict, total=False):
     """What `run`, `train`, `resume` and `reproduce` take. None means not given."""
 
-    data: Any  # a file, a DataFrame, (x, y), a Dataset, a DataLoader, a factory or the section
+    data: Any  # a file, a DataFrame, (x, y), a Dataset, a DataLoader, a factory or settings
     validation: Any
     test: Any
     target: str | None
-    model: Callable[..., Any] | str | Mapping[str, Any] | None  # a factory, a kind or the section
+    model: Callable[..., Any] | str | Mapping[str, Any] | None  # a factory, a kind or settings
     loss: Callable[..., Any] | str | None
     metric: Callable[..., Any] | str | None
     regularizers: Mapping[str, Any] | None
@@ -67,14 +67,14 @@ def split_keywords(
         raise BadInput(f"There is no keyword '{key}'. {suggestion(key, Keywords.__annotations__)}")
     values: dict[str, Any] = {key: value for key, value in keywords.items() if value is not None}
     objects = {key: values.pop(key) for key in _ROWS if key in values and _is_rows(values[key])}
-    how = {key: values.pop(key) for key in Options.__dataclass_fields__ if key in values}
-    settings = merged(base or {}, *_layers(values))
+    how_to_run = {key: values.pop(key) for key in Options.__dataclass_fields__ if key in values}
+    settings = merged(base or {}, *_overrides(values))
     if "data" in objects:
         settings = merged(settings, {"data": {"kind": "table", "path": None, "factory": None}})
     given = {key: lookup(settings, key) for key in code_keys(settings)}
     functions = {key: value for key, value in given.items() if not isinstance(value, str | Path)}
     settings = merged(settings, *(loading.nested(k, _label(k, f)) for k, f in functions.items()))
-    options = Options.of(**how, inputs=input_files(settings))
+    options = Options.of(**how_to_run, inputs=input_files(settings))
     return settings, objects | {"functions": functions}, options
 
 
@@ -89,7 +89,8 @@ def _is_factory(value: Any) -> bool:
     return isinstance(value, type) or (callable(value) and not hasattr(value, "__getitem__"))
 
 
-def _layers(values: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+def _overrides(values: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    """The nested settings that each keyword stands for."""
     for key, value in values.items():
         if key == "set":
             yield from (loading.nested(*item) for item in value.items())

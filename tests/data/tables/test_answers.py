@@ -9,7 +9,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.preprocessing import OneHotEncoder
 
 import study
-from study.api.studies import _supplied_again
+from study.api.stored import reload_resources
 from study.data.replicate import draws
 from study.data.splits import Splits
 from study.errors import BadInput
@@ -99,7 +99,7 @@ def test_a_stored_study_says_whether_the_rules_or_the_rows_changed(rng):
         (frame, "data has changed"),
     ):
         with pytest.raises(BadInput, match=message):
-            _supplied_again(stored, stored.experiment, {"data": rows})
+            reload_resources(stored, stored.experiment, {"data": rows})
 
 
 def test_the_logged_model_takes_raw_rows_and_predicts_as_scikit_learn(here, monkeypatch, rng):
