@@ -89,8 +89,7 @@ def collected(part: Part) -> tuple[np.ndarray, np.ndarray]:
         raise BadInput(f"The Dataset is past the limit of {MAX_BYTES >> 30} GB. {remedy}")
     if not part.is_tensors and _sample(part, 0) != _sample(part, 2**31):
         raise BadInput(
-            "The Dataset is random, and reading it only once would freeze its augmentation. "
-            f"{remedy}"
+            f"The Dataset is random, and reading it once would freeze its augmentation. {remedy}"
         )
     batches = list(_batches(part, 0))
     try:
