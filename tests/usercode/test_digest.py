@@ -24,6 +24,12 @@ Y = (X[:, 0] > 0).astype(int)
 QUIET = {"data": (X, Y), "workers": 1, "quiet": True}
 
 
+@pytest.fixture(autouse=True)
+def _no_figures(monkeypatch):
+    """Drawing takes much of a small study's time, and the report's own tests cover it."""
+    monkeypatch.setattr("study.report.files.draw", lambda chart: b"")
+
+
 class Weighted(nn.Module):
     def __init__(self, weights):
         super().__init__()
