@@ -14,6 +14,7 @@ from experiments.benchmarks import (
     own_training,
     scale,
     searching,
+    sharing,
     solving,
     studies,
     training,
@@ -24,10 +25,10 @@ from experiments.benchmarks.measuring import row
 BENCHMARKS = {
     benchmark.__name__: benchmark
     for benchmark in (
-        *(studies.trials, studies.whole, training.linear, training.networks),
+        *(studies.trials, studies.whole, studies.diabetes, training.linear, training.networks),
         *(searching.efficiency, searching.digits, solving.exact, nested.nested),
-        *(own_training.examples, own_training.overhead, own_training.large),
-        trainings.trainings,
+        *(own_training.examples, own_training.cnn, own_training.overhead, own_training.large),
+        *(trainings.trainings, sharing.sharing),
         *(scale.experiments, scale.tables, scale.many_trials),
     )
 }

@@ -6,12 +6,14 @@ The search was tuned on those in `TUNED_ON` alone.
 import copy
 from collections.abc import Callable
 from functools import cache
+from itertools import islice
 
 import torch
+from sklearn.datasets import load_digits
 from torch import nn
 
 Rows = tuple[torch.Tensor, torch.Tensor]
-TUNED_ON = ("regression", "classes", "convolutional", "momentum", "fine_tuning", "grokking")
+FINE_TUNING = {"ranges": {"lr": (3e-4, 0.1), "lambda": (0.003, 30)}}  # for such small networks
 
 
 def _study(draw: Callable[[int], Rows], rows: int, model: Callable, **training: object) -> dict:
@@ -88,8 +90,8 @@ def fine_tuning() -> dict:
     def model() -> nn.Module:
         return nn.Sequential(copy.deepcopy(net[:2]), nn.Linear(64, 4))
 
-    rates = {"ranges": {"lr": (3e-4, 0.1), "lambda": (0.003, 30)}}  # for so small a network
-    return _study(draw, 256, model, epochs=30, schedule="cosine", stacked=True) | {"search": rates}
+    training = {"epochs": 30, "schedule": "cosine", "stacked": True}
+    return _study(draw, 256, model, **training) | {"search": FINE_TUNING}
 
 
 def grokking() -> dict:
@@ -129,10 +131,161 @@ def deep() -> dict:
     return _study(draw, 256, model, epochs=25, schedule="cosine", warmup_epochs=2)
 
 
-TASKS = {
-    task.__name__: task
-    for task in (regression, classes, convolutional, momentum, fine_tuning, grokking, parity, deep)
-}
+def _digits(noise: float) -> Rows:
+    """scikit-learn's 1,797 images of 8 × 8 pixels, shuffled, with noise added."""
+    images, labels = map(torch.tensor, load_digits(return_X_y=True))
+    order = torch.randperm(len(labels))
+    return (images.float() / 8 - 1 + noise * torch.randn(images.shape))[order], labels[order]
+
+
+def _drawing_from(x: torch.Tensor, y: torch.Tensor) -> Callable[[int], Rows]:
+    unused = iter(range(len(y)))
+
+    def draw(count: int) -> Rows:
+        rows = [*islice(unused, count)]
+        return x[rows], y[rows]
+
+    return draw
+
+
+def digits() -> dict:
+    """A convolutional network reads very noisy digits."""
+    x, y = _digits(1.0)
+
+    def model() -> nn.Module:
+        layers = nn.Conv2d(1, 12, 4, stride=2), nn.ReLU(), nn.Flatten(), nn.Linear(12 * 9, 10)
+        return nn.Sequential(*layers)
+
+    draw = _drawing_from(x.view(-1, 1, 8, 8), y)
+    return _study(draw, 256, model, epochs=40, schedule="cosine", stacked=True)
+
+
+def patches() -> dict:
+    """One of three small patterns stands somewhere in a noisy image."""
+    shapes = torch.randn(3, 3, 3).sign()
+
+    def draw(count: int) -> Rows:
+        x, y = 0.6 * torch.randn(count, 1, 7, 7), torch.randint(3, (count,))
+        for at, (top, left) in enumerate(torch.randint(5, (count, 2)).tolist()):
+            x[at, 0, top : top + 3, left : left + 3] += shapes[y[at]]
+        return x, y
+
+    def model() -> nn.Module:
+        return nn.Sequential(nn.Conv2d(1, 8, 3), nn.ReLU(), nn.Flatten(), nn.Linear(8 * 25, 3))
+
+    return _study(draw, 384, model, epochs=25, batch_size=64, schedule="cosine", stacked=True)
+
+
+def transfer() -> dict:
+    """A network that learned the digits 0 to 4 goes on to learn 5 to 9, in more noise."""
+    (x, y), net = _digits(0.3), _dense(64, 48, 5)
+    known, optimizer = y < 5, torch.optim.Adam(net.parameters(), 0.01)
+    for _ in range(100):
+        optimizer.zero_grad()
+        nn.functional.cross_entropy(net(x[known]), y[known]).backward()
+        optimizer.step()
+    new = x[~known] + 0.7 * torch.randn(x[~known].shape), y[~known] - 5
+
+    def model() -> nn.Module:
+        return nn.Sequential(copy.deepcopy(net[:2]), nn.Linear(48, 5))
+
+    training = {"epochs": 25, "schedule": "cosine", "stacked": True}
+    return _study(_drawing_from(*new), 160, model, **training) | {"search": FINE_TUNING}
+
+
+def large_start() -> dict:
+    """The weights start far too large. Decay wins only once it has worn them down."""
+    teacher = nn.Sequential(nn.Linear(10, 3), nn.Tanh(), nn.Linear(3, 1)).requires_grad_(False)
+
+    def draw(count: int) -> Rows:
+        y = teacher(3 * (x := torch.randn(count, 10)))[:, 0]
+        return x, y + 0.03 * torch.randn(count)
+
+    def model() -> nn.Module:
+        net = nn.Sequential(nn.Linear(10, 64), nn.Tanh(), nn.Linear(64, 1))
+        nn.init.normal_(net[0].weight, std=2)
+        return net
+
+    return _study(draw, 128, model, epochs=80, batch_size=32)
+
+
+def rings() -> dict:
+    """Three classes in rings among 12 features, learned by SGD at a constant rate."""
+
+    def draw(count: int) -> Rows:
+        x = torch.randn(count, 12)
+        radius = x[:, :2].norm(dim=1) + 0.1 * torch.randn(count)
+        return x, torch.bucketize(radius, torch.tensor([0.9, 1.5]))
+
+    training = {"optimizer": "sgd", "momentum": 0.9, "epochs": 40, "batch_size": 32}
+    return _study(draw, 256, lambda: _dense(12, 48, 3), **training)
+
+
+def bumps() -> dict:
+    """Two convolutions estimate how far apart two bumps stand in a noisy signal."""
+
+    def draw(count: int) -> Rows:
+        places = 2 + 16 * torch.rand(count, 2, 1)
+        x = (-(torch.arange(20) - places).square() / 2).exp().sum(1) + 0.3 * torch.randn(count, 20)
+        return x[:, None], places.diff(dim=1).abs().flatten() / 4
+
+    def model() -> nn.Module:
+        layers = nn.Conv1d(1, 8, 4, stride=2), nn.ReLU(), nn.Conv1d(8, 16, 3), nn.ReLU()
+        return nn.Sequential(*layers, nn.Flatten(), _dense(16 * 7, 16, 1))
+
+    return _study(draw, 128, model, epochs=40, stacked=True, schedule="cosine")
+
+
+def new_target() -> dict:
+    """A network that learned 16 functions of 32 features goes on to learn the sum of three."""
+    mix, net, x = torch.randn(32, 16) / 32**0.5, _dense(32, 64, 16), torch.randn(4_000, 32)
+    optimizer = torch.optim.Adam(net.parameters(), 0.01)
+    for batch in torch.randint(len(x), (400, 128)):
+        optimizer.zero_grad()
+        nn.functional.mse_loss(net(x[batch]), (x[batch] @ mix).abs()).backward()
+        optimizer.step()
+
+    def draw(count: int) -> Rows:
+        x = torch.randn(count, 32)
+        return x, (x @ mix[:, :3]).abs().sum(1) + 0.3 * torch.randn(count)
+
+    def model() -> nn.Module:
+        return nn.Sequential(copy.deepcopy(net[:2]), nn.Linear(64, 1))
+
+    training = {"epochs": 30, "schedule": "cosine", "stacked": True}
+    return _study(draw, 192, model, **training) | {"search": FINE_TUNING}
+
+
+def products() -> dict:
+    """(a × b) mod 19, without 0. As in `grokking`, decay wins only late."""
+    pairs = torch.cartesian_prod(torch.arange(18), torch.arange(18))[torch.randperm(18 * 18)]
+    x, y = nn.functional.one_hot(pairs).flatten(1).float(), (pairs + 1).prod(1) % 19 - 1
+    held = x[270:], y[270:]
+    return {
+        "data": (x[:270], y[:270]),
+        "validation": held,
+        "test": held,
+        "model": lambda: _dense(36, 80, 18),
+        "training": {"epochs": 150, "batch_size": 54},
+    }
+
+
+def votes() -> dict:
+    """Which of four pairs of features has the largest product, among 20 features."""
+
+    def draw(count: int) -> Rows:
+        x = torch.randn(count, 20)
+        return x, (x[:, :4] * x[:, 4:8]).argmax(1)
+
+    return _study(draw, 400, lambda: _dense(20, 64, 4), epochs=20, batch_size=40, warmup_epochs=1)
+
+
+HELD_OUT = bumps, new_target, products, votes
+TUNED_ON = (
+    *(regression, classes, convolutional, momentum, fine_tuning, grokking, parity, deep),
+    *(digits, patches, transfer, large_start, rings),
+)
+TASKS = {task.__name__: task for task in (*HELD_OUT, *TUNED_ON)}
 
 
 @cache

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from study.records import Record
@@ -13,7 +12,8 @@ from study.report.rendering import to_html, to_markdown
 from study.report.spreadsheets import spreadsheets
 from study.report.summary import summary
 
-# Every name that a report can use. A user's file of such a name is found before training.
+# Every file name that a report can use. Before training, a study checks that the report would not
+# overwrite a file of the user's with such a name.
 FILE_NAMES = re.compile(
     r"report\.(html|md)|summary\.json|(trials|coefficients|sweep)\.csv"
     r"|(capacity|comparison|curves|generalization|layer_norms|metric_curves|paths|prior"
@@ -21,14 +21,11 @@ FILE_NAMES = re.compile(
 )
 
 
-def write_report(
-    record: Record, folder: Path, spread: Callable[..., Iterable[bytes]] = map
-) -> None:
-    """The same record gives the same bytes. `spread` is a `map`, perhaps over other processes."""
+def write_report(record: Record, folder: Path) -> None:
+    """Writes the files into `folder`. The same record always gives the same bytes."""
     page = compose(record)
-    charts, names = page.charts, [chart.file for chart in page.charts]
-    drawn = list(spread(draw, [*charts, *map(for_phone, charts)]))
-    pictures, narrow = (dict(zip(names, drawn[at:], strict=False)) for at in (0, len(charts)))
+    pictures = {chart.file: draw(chart) for chart in page.charts}
+    narrow = {chart.file: draw(for_phone(chart)) for chart in page.charts}
     numbers = json.dumps(summary(record), indent=2, ensure_ascii=True, allow_nan=False)
     texts = {
         "report.html": to_html(page, pictures, narrow),

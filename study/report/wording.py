@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from study.records import Comparison, Estimate
 from study.records.measure import Measure
@@ -10,7 +10,8 @@ from study.regularizers import CONTROL, strength_named
 from study.regularizers.base import Setting
 
 ABSENT = "–"
-# By `Change.answer`: after an arm's name, and in a table.
+DIGITS = 3  # the usual number of significant digits
+# The words for each `Change.answer`. EFFECTS follow an arm's name, and VERDICTS go in tables.
 EFFECTS = {
     "helps": "helps",
     "negligible": "has an effect too small to matter",
@@ -35,29 +36,58 @@ _AUTOMATIC = re.compile(r"[@$~]|:(?=\S)|(?<=www)\.", re.IGNORECASE)
 _LIST_MARKER = re.compile(r"^(\d*)((?<=\d)[.)](?= |$)|(?<!\d)[-+=])")
 
 
-def number(value: float | None) -> str:
-    """Three significant digits."""
+def number(value: float | None, digits: int = DIGITS) -> str:
+    """The value with this many significant digits."""
     if value is None or math.isnan(value):
         return ABSENT
-    size = float(f"{abs(value):.3g}")
+    size = float(f"{abs(value):.{digits}g}")
     if math.isinf(size):
         text = "∞"
     elif 1e3 <= size < 1e7:
-        text = f"{size:,.0f}"
+        text = f"{size:,.12g}"
     else:
-        text = re.sub(r"e\+?(-?)0*", r"e\1", f"{size:.3g}")
+        text = re.sub(r"e\+?(-?)0*", r"e\1", f"{size:.{digits}g}")
     return f"−{text}" if value < 0 else text
+
+
+def distinct_numbers(values: Sequence[float], most_digits: int = 6) -> list[str]:
+    """The values, with more digits than usual if some that differ would otherwise look equal.
+
+    If `most_digits` digits tell no more of them apart, they keep the usual number of digits.
+    """
+    written = ([number(v, digits) for v in values] for digits in range(DIGITS, most_digits + 1))
+    return max(written, key=lambda texts: len(set(texts)))
 
 
 def signed(value: float) -> str:
     return f"+{number(value)}" if value > 0 else number(value)
 
 
+def signed_mean(change: Estimate) -> str:
+    """A mean change. Changes that cancel leave only rounding error, which is written as 0."""
+    width = (change.high or 0) - (change.low or 0)
+    return signed(change.mean if abs(change.mean) > 1e-9 * width else 0)
+
+
+def span(low: float, high: float) -> str:
+    """Such as "1 to 2", or one number if both would be written alike."""
+    return " to ".join(dict.fromkeys((number(low), number(high))))
+
+
+def movement(before: float, after: float) -> str:
+    """Such as "falls from 2 to 1", or "stays at 1" if both would be written alike."""
+    if number(before) == number(after):
+        return f"stays at {number(after)}"
+    return f"{'falls' if after < before else 'rises'} from {span(before, after)}"
+
+
 def ends(estimate: Estimate) -> str:
-    """The interval alone, or nothing if there is none."""
+    """The interval alone, or nothing if there is none. A very narrow one reads like "± 0.002"."""
     if estimate.low is None or estimate.high is None:
         return ""
-    return f"{number(estimate.low)} to {number(estimate.high)}"
+    if number(estimate.low) == number(estimate.high):
+        return f"± {number(max(estimate.mean - estimate.low, estimate.high - estimate.mean), 2)}"
+    return span(estimate.low, estimate.high)
 
 
 def interval(e: Estimate) -> str:
@@ -90,8 +120,15 @@ def relative(loss: float, baseline: float) -> str:
 
 
 def measured(measure: Measure, error: float) -> str:
-    """An error in its metric's own direction. Good classifiers differ only in the later digits."""
+    """An error, written as its metric. A share gets four decimals, to tell good models apart."""
     return f"{measure.shown(error):.4f}" if measure.is_share else number(error)
+
+
+def measured_pair(measure: Measure, first: float, second: float) -> list[str]:
+    """Two errors as `measured` writes them, but with more digits if that tells them apart."""
+    usual = [measured(measure, first), measured(measure, second)]
+    longer = distinct_numbers([measure.shown(first), measure.shown(second)], most_digits=7)
+    return longer if usual[0] == usual[1] and longer[0] != longer[1] else usual
 
 
 def symbol(key: str) -> str:
@@ -124,7 +161,7 @@ def title(comparison: Comparison, arm: str) -> str:
 
 
 def baseline(comparison: Comparison) -> str:
-    """The model that ignores the features."""
+    """The name of the model that ignores the features, such as "predicting the mean"."""
     return comparison.task.baseline or "a constant prediction"
 
 
@@ -147,6 +184,13 @@ def listing(items: Iterable[str], limit: int = 12) -> str:
     if len(names) > limit:
         names = [*names[:limit], f"{len(names) - limit:,} more"]
     return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
+
+
+def shortened(names: Sequence[str], letters: int = 24) -> list[str]:
+    """Long names without their middles, for a legend. Names that would become equal stay whole."""
+    half = letters // 2
+    cut = [name if len(name) <= letters else f"{name[: half - 1]}…{name[-half:]}" for name in names]
+    return [own if cut.count(own) == 1 else name for own, name in zip(cut, names, strict=True)]
 
 
 def as_markdown(text: str) -> str:

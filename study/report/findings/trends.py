@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from study.records import Comparison, Record
 from study.regularizers import CONTROL
-from study.report.wording import EFFECTS, capital, ends, label, listing, number, swept
+from study.report.wording import EFFECTS, capital, count, ends, label, listing, number, swept
 from study.training.models import model_for
 
 Curve = Sequence[tuple[float, float]]  # (the varied value, the test loss), by rising value
@@ -80,7 +80,10 @@ def crossings(control: Curve, rows: float, loss: float) -> list[float]:
 
 
 def worth_in_rows(record: Record) -> Iterator[tuple[float, float, list[float]]]:
-    """(rows, the featured arm's loss, the control's crossings of it), wherever the arm helps."""
+    """What the featured arm is worth in data, at each number of rows at which it helps.
+
+    Yields that number, the arm's test loss, and the rows that the control needs for that loss.
+    """
     vary, control = record.experiment.vary, curve(record, CONTROL)
     if not vary or vary.setting != "data.train_rows" or vary.along:
         return
@@ -100,15 +103,17 @@ def more_rows(record: Record) -> str | None:
     if not needed:
         most = by_value(record)[-1][0]
         return f"{opening} more data than the sweep reaches: {most:,.0f} rows do not match it."
+    if round(needed[0]) <= rows:
+        return f"{opening} less than one more row."
     again = f", and {needed[-1]:,.0f} once past the peak" if needed[1:] else ""
     return (
-        f"{opening} about {needed[0] - rows:,.0f} more rows: without it, the same test loss takes "
-        f"{needed[0]:,.0f}{again}."
+        f"{opening} about {count(round(needed[0] - rows), 'more row')}: without it, the same test "
+        f"loss takes {needed[0]:,.0f}{again}."
     )
 
 
 def published_norms(record: Record) -> Iterator[tuple[Comparison, str, float]]:
-    """(the comparison, the arm, its published ‖w‖)"""
+    """Yields each published ‖w‖, after its comparison and the name of its arm."""
     norms = record.experiment.vary.published_norms if record.experiment.vary else {}
     for at, comparison in enumerate(record.comparisons):
         yield from ((comparison, arm, norms[arm][at]) for arm in comparison.arms if arm in norms)
@@ -122,6 +127,11 @@ def agreement(record: Record) -> str | None:
     ]
     if not inside:
         return None
+    if len(inside) == 1:
+        where = "within" if inside[0] else "outside"
+        return (
+            f"The published value of ‖w‖ lies {where} the central 99% of this study's replicates."
+        )
     amount = "All" if all(inside) else f"{sum(inside) or 'None'} of the"
     return (
         f"{amount} {len(inside)} published values of ‖w‖ {'lies' if sum(inside) == 1 else 'lie'} "

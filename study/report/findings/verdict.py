@@ -7,6 +7,7 @@ from study.records import Comparison, Record
 from study.records.measure import Measure
 from study.regularizers import CONTROL
 from study.report.findings import (
+    advice,
     causes,
     effects,
     gains,
@@ -17,6 +18,7 @@ from study.report.findings import (
 )
 from study.report.findings.cautions import cautions
 from study.report.findings.edges import searched
+from study.report.findings.outlook import outlook
 from study.report.wording import (
     capital,
     count,
@@ -31,7 +33,7 @@ from study.report.wording import (
 )
 from study.tasks.metrics import ACCURACY
 
-MOST_FURTHER = 2
+MOST_FURTHER = 2  # The answer gives at most this many further findings.
 
 
 def verdict(record: Record) -> str:
@@ -47,8 +49,9 @@ def sentences(record: Record) -> list[str]:
     if len(main.arms) == 1:
         opening = [_alone(record), expected]
     else:
-        why = _joined(recommendation.reason(main), _effect(main))
-        opening = [recommendation.advice(record), recovery.true_weights(main), expected, why]
+        why = _joined(advice.reason(main), _effect(main))
+        what_to_do = advice.advice(record), advice.unconfirmed_choice(record)
+        opening = [*what_to_do, recovery.true_weights(main), expected, why]
     further = [
         _diverged(main),
         trends.agreement(record),
@@ -90,10 +93,10 @@ def _ranking(comparison: Comparison) -> str | None:
 
 
 def _at(comparison: Comparison) -> str:
-    """The featured arm's setting, unless the advice has just given it."""
+    """A phrase with the featured arm's setting. It is empty if the advice already gave that."""
     arm = comparison.arms[comparison.featured]
     if SCHEMES[comparison.design.scheme].repeats_search and searched(arm):
-        return "tuned in each fold, "  # so the error is not that of any one setting
+        return "tuned in each fold, "  # The error then belongs to no single setting.
     is_advised = len(comparison.arms) > 1 and comparison.featured == comparison.recommended
     return f"at {setting(arm.score.params)} " if arm.score.params and not is_advised else ""
 
@@ -125,7 +128,7 @@ def _effect(main: Comparison) -> str | None:
             f"{effects.contrast(measure, *errors, control)}, {effects.amount(measure, change)}."
         ),
         _in_units(main),
-        effects.settling(main, change),
+        outlook(main, change).full,
     )
 
 

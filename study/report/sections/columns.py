@@ -42,8 +42,9 @@ def blocks(record: Record) -> Iterator[Block]:
     ranked = main_coefficients(main)
     features = len({each.feature for each in every} - {INTERCEPT})
     order = " These matter most to it." if ranked[MOST_SHOWN:] else ""
+    used = "all" if len(ranked) == features > 1 else f"{len(ranked):,}"
     yield Paragraph(
-        f"The recommended model, with {label(main, main.recommended)}, uses {len(ranked):,} of "
+        f"The recommended model, with {label(main, main.recommended)}, uses {used} of "
         f"its {count(features, 'feature')}.{order}"
     )
     if ranked:
@@ -76,7 +77,9 @@ def _table(record: Record, shown: list[Coefficient]) -> TableBlock:
         "others stay as they are. It shows an association, not a cause."
     )
     if effects:
-        caption += " The effect is that change for one standard deviation, so effects compare."
+        caption += (
+            " The effect is that change for one standard deviation, so effects can be compared."
+        )
     if selecting:
         caption += " “Kept by” is the share of folds in which an arm kept a non-zero weight."
     if selecting.keys() - {main.recommended}:
