@@ -3,6 +3,7 @@
 import pickle
 from collections import Counter
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -19,7 +20,7 @@ Function = Callable[..., Any]
 @dataclass(frozen=True)
 class UserCode:
     functions: Mapping[str, Function] = field(default_factory=dict)  # by their settings' keys
-    # What this process has built from them, and keeps from one fit to the next.
+    # A cache for what this process has built from the functions. It lasts from fit to fit.
     kept: dict[str, Any] = field(default_factory=dict, compare=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -36,7 +37,7 @@ class UserCode:
 
     @property
     def classes(self) -> tuple[type, ...]:
-        """The user's own classes that the functions use, unless two have the same name."""
+        """The user's own classes that the functions use, except those that share a name."""
         own = [each for each in held_by(self.functions) if isinstance(each, type)]
         names = Counter(each.__name__ for each in own)
         return tuple(each for each in own if names[each.__name__] == 1 and is_users(home(each)))
@@ -44,7 +45,9 @@ class UserCode:
     def matches(self, stored: str | None) -> bool:
         """Whether this is the code of a stored study, which may be from regstudy 0.1.0."""
         pair = self.functions.get("model.factory"), self.functions.get("model.loss")
-        return stored == self.digest or stored == digest(fingerprint_v0_1(pair))
+        with suppress(ValueError):  # 0.1.0 could not study a closure with an unassigned variable
+            return stored == self.digest or stored == digest(fingerprint_v0_1(pair))
+        return False
 
 
 def _unpickled(functions: bytes) -> UserCode:

@@ -1,4 +1,4 @@
-"""How a table writes its numbers and dates, where that can be told without guessing."""
+"""Works out a table's decimal mark and the format of its dates, and refuses to guess either."""
 
 import re
 import warnings
@@ -13,10 +13,10 @@ from pandas.tseries.api import guess_datetime_format
 from study.data.tables.encoding import number
 from study.data.tables.reading import Raw, may_match
 from study.data.tables.units import CURRENCY
-from study.errors import BadInput
+from study.errors import AmbiguousTable, BadInput
 
-_CELLS_ASKED = 20  # of each column, for each mark
-_DECISIVE_LEAD = 2_000  # of one mark over the other, in cells
+_CELLS_SAMPLED = 20  # in each column, for each decimal mark
+_DECISIVE_LEAD = 2_000  # counting stops once one decimal mark leads by this many cells
 # The forms of a date that pandas does not guess.
 _SHORT_YEARS = [
     f"{first}{mark}{second}{mark}%y{clock}"
@@ -26,6 +26,8 @@ _SHORT_YEARS = [
 ]
 _MONTHS = ["%b-%y", "%b %Y", "%b-%Y", "%B %Y", "%m/%Y"]
 _PERIOD = re.compile(r"^(\d{4})[ -]?[QMW](\d\d?)$")  # 2024Q1, 2024-W05
+# 01.2024, once it has been read as a number and has lost its outer zeros.
+_MONTH_DOT_YEAR = re.compile(r"(1[0-2]|[1-9])\.(19\d{0,2}|2|20\d{1,2})")
 
 
 def find_decimal(raws: Sequence[Raw], unread: Collection[str], units: Mapping[str, str]) -> str:
@@ -45,7 +47,7 @@ def find_decimal(raws: Sequence[Raw], unread: Collection[str], units: Mapping[st
                 doubt = doubt or f"'{cell}' in column '{name}' of {raw.source}"
     if doubt and votes["."] == votes[","]:
         raise BadInput(
-            f"{doubt} may have a decimal mark or a thousands mark. "
+            f"{doubt} could have a decimal mark or a thousands separator. "
             "Name the decimal mark: data.decimal=. or data.decimal=,"
         )
     return "," if votes[","] > votes["."] else "."
@@ -67,18 +69,23 @@ def _marked_cells(frame: pd.DataFrame, unread: Collection[str]) -> Iterator[tupl
             for mark in ".,":
                 if may_match(column, f"[{mark}]"):
                     marked = (cell for cell in column if isinstance(cell, str) and mark in cell)
-                    yield from ((name, cell) for cell in islice(marked, _CELLS_ASKED))
+                    yield from ((name, cell) for cell in islice(marked, _CELLS_SAMPLED))
 
 
 def date_orders(texts: pd.Index) -> list[np.ndarray]:
-    """Each text's rank in time, under every reading that fits all of them."""
+    """The texts' ranks in time, once for each date format that fits all of the texts."""
     return [pd.factorize(times, sort=True)[0] for times in _readings(texts) if not times.hasnans]
 
 
 def rank_times(name: str, labels: pd.Categorical) -> np.ndarray:
-    """Each row's rank in time. Dates count only if every reading of them gives the same order."""
+    """Each row's rank in time. Refuses dates whose order depends on the format assumed."""
     texts, orders = labels.categories, date_orders(labels.categories)
     advice = "Write the times as numbers, or as year-month-day (2024-01-31)."
+    if all(map(_MONTH_DOT_YEAR.fullmatch, texts)) and len({t.split(".")[1] for t in texts}) > 1:
+        raise AmbiguousTable(
+            f"data.time: column '{name}' seems to hold months and years, as in 01.2024. Read as "
+            f"numbers, they would put every January first. {advice}"
+        )
     if not orders:
         unread = min((times.isna() for times in _readings(texts)), key=np.sum).argmax()
         raise BadInput(f"data.time: cannot read '{texts[unread]}' in column '{name}'. {advice}")
@@ -92,7 +99,7 @@ def rank_times(name: str, labels: pd.Categorical) -> np.ndarray:
 
 
 def _readings(texts: pd.Index) -> list[pd.Index]:
-    """The texts as numbers, as ISO dates, or else in each form that fits the first of them."""
+    """Parses the texts as numbers, as ISO dates, or else in each format that fits the first."""
 
     def dates(cells: pd.Index, form: str) -> pd.Index:
         return pd.to_datetime(cells, format=form, errors="coerce", utc=True)

@@ -1,4 +1,4 @@
-"""Which rows belong together, and so how the folds must be made."""
+"""Finds the rows that belong together, which decides how the folds are made."""
 
 from dataclasses import dataclass, field
 
@@ -10,7 +10,8 @@ from study.data.tables.checks.copies import find_copies
 from study.data.tables.checks.identifiers import FEWEST_GROUPS, find_identifier, merged
 from study.data.tables.checks.series import find_series
 from study.data.tables.encoding import Cells
-from study.errors import AmbiguousTable
+from study.data.tables.parts import OWN_ROWS, OWN_TEST, OWN_VALIDATION
+from study.errors import AmbiguousTable, BadInput
 from study.records.description import Role
 
 _TURN_OFF = "data.independent=true splits the rows at random."
@@ -18,15 +19,15 @@ _TURN_OFF = "data.independent=true splits the rows at random."
 
 @dataclass(frozen=True)
 class Dependence:
-    groups: np.ndarray | None = None  # a code for each row
-    times: np.ndarray | None = None  # a rank for each row
+    groups: np.ndarray | None = None  # each row's group number
+    times: np.ndarray | None = None  # each row's rank in time
     are_copies: bool = False  # each group is one row and its copies
-    roles: dict[str, Role] = field(default_factory=dict)  # of the column that showed it
+    roles: dict[str, Role] = field(default_factory=dict)  # names the group or time column
     notes: list[str] = field(default_factory=list)
 
 
 def find_dependence(
-    spare: dict[str, pd.Series],
+    candidates: dict[str, pd.Series],
     features: pd.DataFrame,
     target: np.ndarray,
     own: np.ndarray,
@@ -35,12 +36,12 @@ def find_dependence(
 ) -> Dependence:
     """Finds the groups, copies or time order that the folds must respect.
 
-    `spare` has the raw columns that may be a group or a time. `own` marks the rows of the table
-    itself, as opposed to the user's validation and test rows.
+    `candidates` has the raw columns that may be a group or a time. `own` marks the rows of the
+    table itself, as opposed to the user's validation and test rows.
     """
-    no_features = {name: column for name, column in spare.items() if name not in features}
-    series = find_series(spare, cells, target, own)
-    identifier = find_identifier(no_features, cells, features.select_dtypes("number"), target)
+    ignored = {name: column for name, column in candidates.items() if name not in features}
+    series = find_series(candidates, cells, target, own)
+    identifier = find_identifier(ignored, cells, features.select_dtypes("number"), target)
     if identifier and not _can_fold(identifier[1][own]):
         identifier = None
     if series and identifier and not _lie_at_one_time(identifier[1], series[1]):
@@ -63,6 +64,35 @@ def find_dependence(
         )
         found = Dependence(groups, roles={name: "group"}, notes=[note])
     return _with_copies(found, find_copies(features, target, linear), own)
+
+
+def index_cautions(
+    index: pd.Index, features: pd.DataFrame, target: np.ndarray, cells: Cells
+) -> list[str]:
+    """A caution if a DataFrame's index holds the dates or the identifiers that folds should follow.
+
+    Only columns decide the folds, so such a table is split at random.
+    """
+    if index.nlevels == 1 and index.name is None and index.dtype.kind in "iuf":
+        return []
+    levels = {
+        f"level_{at}" if name is None else str(name): pd.Series(index.get_level_values(at))
+        for at, name in enumerate(index.names)
+    }
+    try:
+        if find_series(levels, cells, target, np.ones(len(target), bool)):
+            finding = "The target follows the dates in the table's index"
+        elif find_identifier(levels, cells, features.select_dtypes("number"), target):
+            finding = "An identifier in the table's index repeats"
+        else:
+            return []
+    except BadInput:  # a pattern was found, and it can be read in more than one way
+        finding = "The table's index ties rows together"
+    return [
+        f"{finding}, but the folds ignore the index, so the scores may be too good. Make the index "
+        "a column with frame.reset_index(), and run the study again. If the rows are independent, "
+        "data.independent=true turns this caution off."
+    ]
 
 
 def _with_copies(found: Dependence, copies: np.ndarray | None, own: np.ndarray) -> Dependence:
@@ -95,8 +125,8 @@ def own_split_notes(part: np.ndarray, dependence: Dependence) -> list[str]:
     """
     groups, times, notes = dependence.groups, dependence.times, []
     shared = "copies of rows" if dependence.are_copies else "groups"
-    for code, name in ((1, "validation"), (2, "test")):
-        own, training = part == code, part == 0
+    for code, name in ((OWN_VALIDATION, "validation"), (OWN_TEST, "test")):
+        own, training = part == code, part == OWN_ROWS
         if groups is not None and np.isin(groups[own], groups[training]).any():
             notes.append(
                 f"Your {name} set shares {shared} with the table, so it does not test new "
