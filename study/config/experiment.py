@@ -1,5 +1,6 @@
 """An experiment's settings. The defaults written here are the textbook's; see `defaults.py`."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Literal, TypeVar
@@ -170,6 +171,16 @@ class Experiment(Section):
     def single_arms(self) -> dict[str, Regularizer]:
         """The arms, with each combination replaced by its parts."""
         return {part: self.regularizer(part) for arm in self.arms for part in arm.split(PLUS)}
+
+    def complete(self, setting: Mapping[str, float]) -> dict[str, float]:
+        """A trial's setting as the user's code gets it, with every other strength turned off."""
+        result = {}
+        for arm in map(self.regularizer, (*self.regularizers, *self.arms)):
+            for strength in arm.strengths:
+                value = float(setting.get(strength.name, strength.neutral))
+                is_whole = strength.whole and math.isfinite(value)
+                result[strength.name] = int(value) if is_whole else value
+        return result | {name: value for name, value in setting.items() if name not in result}
 
     @property
     def can_stack(self) -> bool:

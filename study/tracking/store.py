@@ -30,9 +30,12 @@ _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 
 
 def machine_lock(name: str) -> FileLock:
-    """A lock among this user's processes on this machine. MLflow has no lock of its own."""
-    key = hashlib.sha256(f"{user()} {name}".encode()).hexdigest()[:20]
-    return FileLock(Path(tempfile.gettempdir()) / f"regstudy-{key}.lock")
+    """A lock among this user's processes on this machine. MLflow has no lock of its own.
+
+    A lock's file is never removed, so all names share 16 of them.
+    """
+    owner, key = (hashlib.sha256(text.encode()).hexdigest() for text in (user(), name))
+    return FileLock(Path(tempfile.gettempdir()) / f"regstudy-{owner[:16]}-{key[0]}.lock")
 
 
 def user() -> str:

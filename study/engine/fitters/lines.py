@@ -44,9 +44,7 @@ def penalty_terms(regularizer: Regularizer, setting: Setting) -> str:
 
 def loop_setting(experiment: Experiment, setting: Setting) -> str:
     """For the user's own loop: what it read from `fit.setting`."""
-    arms = map(experiment.regularizer, (*experiment.regularizers, *experiment.arms))
-    neutral = {name: value for arm in arms for name, value in arm.neutral.items()}
-    pairs = ", ".join(f'"{k}": {_literal(v)}' for k, v in (neutral | setting).items())
+    pairs = ", ".join(f'"{k}": {_literal(v)}' for k, v in experiment.complete(setting).items())
     return f"setting = {{{pairs}}}  # in place of fit.setting"
 
 

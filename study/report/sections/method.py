@@ -13,7 +13,8 @@ _OPENING = ", after first trials from a quasi-random sequence (SciPy's Sobol)"
 SAMPLERS = {
     "tpe": f"Optuna's TPE sampler{_OPENING}",
     "gp": f"Optuna's Gaussian-process sampler{_OPENING}",
-    "guided": "Optuna's TPE sampler, after first trials at strengths and rates that often work",
+    "guided": "first trials at strengths and rates that often work, then steps from the best "
+    "trial, and then Optuna's TPE sampler",
     "qmc": "a quasi-random sequence (SciPy's Sobol)",
     "grid": "a full grid",
 }

@@ -25,7 +25,17 @@ from study.report.figures.charts import (
 )
 from study.report.findings.edges import searched, trial
 from study.report.sections.cells import arm_cell, axis_scale
-from study.report.wording import ABSENT, capital, count, label, measured, number, symbol, title
+from study.report.wording import (
+    ABSENT,
+    capital,
+    count,
+    label,
+    measured,
+    number,
+    span,
+    symbol,
+    title,
+)
 
 Measure = Callable[[Trial], float | None]
 
@@ -41,6 +51,8 @@ def blocks(record: Record) -> Iterator[Block]:
         "so they may flatter them."
     )
     yield _overview(main, arms)
+    if budgets := " ".join(_budgets(main, arms)):
+        yield Paragraph(budgets)
     if main.featured in arms:
         yield _trials(main, main.featured)
     if others := [name for name in arms if name not in (main.featured, CONTROL)]:
@@ -56,7 +68,7 @@ def _overview(comparison: Comparison, arms: dict[str, ArmResult]) -> TableBlock:
         states = [each.state for each in arm.trials]
         failed = [f"{states.count(s):,} {s}" for s in ("diverged", "pruned") if s in states]
         first, *rest = (
-            f"{symbol(key)} from {number(axis.low)} to {number(axis.high)}"
+            f"{symbol(key)} from {span(axis.low, axis.high)}"
             + " (extended)" * (key in arm.extended)
             for key, axis in searched(arm).items()
         )
@@ -80,6 +92,26 @@ def _overview(comparison: Comparison, arms: dict[str, ArmResult]) -> TableBlock:
     if any(arm.extended for arm in arms.values()):
         caption.append("A default range is extended while the winner lies at its edge.")
     return TableBlock(head, rows, " ".join(caption), words=2)
+
+
+def _budgets(comparison: Comparison, arms: dict[str, ArmResult]) -> Iterator[str]:
+    """Why the arms need different numbers of trials or trainings."""
+    others = [len(arm.trials) for name, arm in arms.items() if name != CONTROL]
+    if CONTROL in arms and others and len(arms[CONTROL].trials) < min(others):
+        yield (
+            "The control has fewer trials than the other arms, and that is still fair. It has only "
+            "the learning rate to tune, so its trials lie closer together than theirs, which also "
+            "vary a strength."
+        )
+    if comparison.experiment.search.sampler != "guided":
+        return
+    for name, arm in arms.items():
+        rates = len({each.setting.get("lr") for each in arm.trials})
+        if comparison.experiment.regularizer(name).leaves_steps_alone and rates < len(arm.trials):
+            yield (
+                f"The trials of {label(comparison, name)} have only {count(rates, 'learning rate')}"
+                ", because one training can be scored at several of its strengths."
+            )
 
 
 def _validation(comparison: Comparison) -> Scale:

@@ -28,11 +28,8 @@ def keywords(experiment: ResolvedExperiment, setting: Setting) -> dict[str, floa
 
     Those of other arms have their neutral value.
     """
-    return {
-        name: (int if own.whole else float)(setting.get(name, own.neutral))
-        for name, own in experiment.regularizers.items()
-        if own.penalty is None
-    }
+    values = experiment.complete(setting)
+    return {name: values[name] for name, own in experiment.regularizers.items() if not own.penalty}
 
 
 def build(

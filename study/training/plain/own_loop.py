@@ -1,6 +1,5 @@
 """Runs the user's own training loop, and scores the models that it reports."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
@@ -11,13 +10,18 @@ from torch.utils.data import Dataset
 
 from study.config.resolved import ResolvedExperiment
 from study.errors import BadInput
-from study.regularizers import REGULARIZERS, strength_named
+from study.regularizers import REGULARIZERS
 from study.regularizers.base import Regularizer, Setting
 from study.regularizers.procedures import STOP_EPOCH
 from study.tasks.classification import Classification
 from study.training.outcome import TRAIN
 from study.training.plain.history import History
 from study.usercode.code import UserCode
+
+# A loop may also read the strength of a built-in arm that is not in the study.
+_TURNED_OFF = {
+    name: float(value) for arm in REGULARIZERS.values() for name, value in arm.neutral.items()
+}
 
 
 class _Stop(BaseException):
@@ -28,20 +32,11 @@ class _WatchedSetting(Mapping[str, float]):
     """A setting that records which of its values the user's loop reads."""
 
     def __init__(self, experiment: ResolvedExperiment, setting: Setting) -> None:
-        self._values, self.read = dict[str, float](), set[str]()
-        for arm in (*experiment.regularizers, *experiment.arms):
-            for strength in experiment.regularizer(arm).strengths:
-                value = setting.get(strength.name, strength.neutral)
-                is_whole = strength.whole and math.isfinite(value)
-                self._values[strength.name] = int(value) if is_whole else float(value)
-        self._values["lr"] = setting["lr"]
+        self._values, self.read = experiment.complete(setting), set[str]()
 
     def __getitem__(self, name: str) -> float:
         self.read.add(name)
-        is_built_in = any(name in arm.neutral for arm in REGULARIZERS.values())
-        if name not in self._values and is_built_in:  # its arm is not in this study
-            return float(strength_named(name).neutral)
-        return self._values[name]
+        return self._values[name] if name in self._values else _TURNED_OFF[name]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._values)
