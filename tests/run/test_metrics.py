@@ -13,6 +13,7 @@ import study
 from study.report.findings.verdict import verdict
 from study.report.spreadsheets import spreadsheets
 from study.report.summary import summary
+from study.tasks.metrics import AUC
 from tests.studies import TINY, all_runs, cli, client, unstored
 
 FEW = {"search.trials": 16, "search.replicates": 3}
@@ -54,6 +55,12 @@ def test_the_metric_drives_the_search_and_the_verdict(name, score):
     rows = list(csv.DictReader(spreadsheets(record)["trials.csv"].splitlines()))[1:]
     values = [float(row["val_metric"]) for row in rows]
     assert values[l2["trial"]] == max(values) > 0.5
+
+
+def test_auc_ranks_a_class_that_the_model_rules_out_last():
+    y = np.arange(6) % 3
+    logits = np.where(np.arange(3)[:, None] == y, -5, -np.inf)
+    assert AUC.over_rows(AUC.of_rows(logits, y), y) == 1
 
 
 def test_under_the_loss_the_most_accurate_trial_is_confirmed_too():
