@@ -19,6 +19,7 @@ SHARED_TRAINING = 1.2
 TABLE_TO_TABLE = 30  # On n rows, a change varies between tables by √(this/n) of its own size.
 _FEW = 30  # Fewer values than this get a t-interval instead of a bootstrap.
 _SAME_LOSS = 1e-3  # Models whose test losses differ by less than this share count as one.
+_ROUNDING = 1e-12  # A share this close to 0 or 1 differs from it only by rounding.
 _FEW_TO_CLIP = 10  # Fewer values than this are never clipped.
 _MOST = 500  # More values than this are averaged in this many blocks before the bootstrap.
 _DRAWS = 10_000  # of the bootstrap
@@ -125,6 +126,7 @@ class Sample:
     out_of_fold: OutOfFold | None = None
     row_spread: float = 0.0  # the standard deviation of single rows' values, where it is known
     step: float = 0.0  # For a share such as accuracy: how much a single test row changes it.
+    independent_rows: int = 1  # Beside a share: how many independent test rows or groups it has.
     losses: np.ndarray | None = None  # Beside a share: the test loss in each replicate.
 
     def __sub__(self, other: Sample) -> Difference:
@@ -165,10 +167,19 @@ class Sample:
         return Estimate(mean=mean, low=max(mean - below, floor), high=mean + above)
 
     def size(self) -> Estimate:
-        """The estimate of an error or a norm, with its interval kept within the possible values."""
+        """The estimate of an error or a norm, with its interval kept within the possible values.
+
+        If a share is 0 or 1, its rows show no spread. It then gets Clopper and Pearson's interval,
+        which on n independent rows has the width 1 − (α/2)^(1/n).
+        """
         result = self.estimate(floor=0.0 if self.values.min() >= 0 else -np.inf)
         if self.step and result.high is not None:
             result.high = min(result.high, 1.0)
+            width = 1 - ((1 - LEVEL) / 2) ** (1 / self.independent_rows)
+            if abs(result.mean) < _ROUNDING:
+                result.high = width
+            elif abs(result.mean - 1) < _ROUNDING:
+                result.low = 1 - width
         return result
 
 

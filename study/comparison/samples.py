@@ -58,7 +58,12 @@ class Samples:
             sample = self._sample(np.where(diverged, worst, usual), np.array(blocks), HELD_OUT)
             rows = sample.out_of_fold.rows if sample.out_of_fold else design.test_rows
             losses = self.outcome.final[0, :, HELD_OUT]
-            result[metric.name] = replace(sample, step=metric.is_share / rows, losses=losses)
+            # Rows of one group or one stretch of time are not independent, but their blocks are.
+            are_tied = design.folds in ("grouped", "forward") and len(blocks[0])
+            independent = int(np.array(blocks)[..., 1].any(0).sum()) if are_tied else rows
+            result[metric.name] = replace(
+                sample, step=metric.is_share / rows, independent_rows=independent, losses=losses
+            )
         return result
 
     def _sample(self, values: np.ndarray, blocks: np.ndarray, part: int) -> Sample:

@@ -154,6 +154,13 @@ def test_no_interval_of_an_accuracy_or_of_its_change_is_impossible(wrong):
         assert 0 <= estimate.low <= estimate.high <= 1
 
 
+@pytest.mark.parametrize("wrong", [0, 12])
+def test_an_accuracy_of_one_or_zero_has_clopper_and_pearsons_interval(wrong):
+    sample = Sample(np.full(3, wrong / 12), rows=(np.zeros(12),), step=1 / 12, independent_rows=12)
+    estimate, exact = sample.size(), stats.binomtest(wrong, 12).proportion_ci()
+    assert (estimate.low, estimate.high) == pytest.approx(exact)
+
+
 def test_a_tie_on_a_few_rows_is_undecided_unless_the_models_are_the_same():
     def classifier(loss):
         errors = (np.arange(12) < 1) * 1.0

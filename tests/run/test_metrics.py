@@ -63,6 +63,21 @@ def test_auc_ranks_a_class_that_the_model_rules_out_last():
     assert AUC.over_rows(AUC.of_rows(logits, y), y) == 1
 
 
+@pytest.mark.parametrize("scheme", ["test_set", "nested"])
+@pytest.mark.parametrize("rows_in_group", [1, 4])
+def test_a_perfect_accuracy_is_as_sure_as_its_independent_rows_allow(scheme, rows_in_group):
+    y = np.arange(80) % 2
+    frame = pd.DataFrame({"x": y + np.linspace(0, 0.1, 80), "y": y})
+    settings = {"search.trials": 2, "search.replicates": 2, "confirm.scheme": scheme}
+    if scheme == "nested":
+        settings["confirm.replicates"] = 5
+    frame = frame.assign(id=np.arange(80) // rows_in_group)
+    main = unstored(None, settings, data=frame, target="y", metric="accuracy", arms="l2").main
+    rows = 80 if scheme == "nested" else main.design.test_rows
+    error = main.arms["l2"].score.metric_error
+    assert (error.mean, error.high) == pytest.approx((0, 1 - 0.025 ** (rows_in_group / rows)))
+
+
 def test_under_the_loss_the_most_accurate_trial_is_confirmed_too():
     train, test = classes(120, 0), classes(300, 1)
     record = unstored(None, FEW, data=train, test=test, arms="l2")
