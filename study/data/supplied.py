@@ -9,6 +9,7 @@ import pandas as pd
 from study.config.data import TableData
 from study.config.experiment import Experiment, changed
 from study.data.fixed import FixedSource
+from study.data.tables.reading import only_numbers_rows
 from study.data.tables.table import load_table
 from study.errors import BadInput, suggestion
 from study.tasks.tokens import TOKENS
@@ -36,7 +37,6 @@ def source_for(
             "A stored study needs its data again too, because the store holds no rows."
         )
     parts = [_pair(part) for part in _unpacked(data, *given[1:])]
-    has_category_target = isinstance(parts[0], tuple) and _is_category(parts[0][1])
     if parts[0] is not None and not isinstance(parts[0], pd.DataFrame):
         has_names = isinstance(parts[0], tuple) and isinstance(parts[0][0], pd.DataFrame)
         if custom and not has_names:
@@ -52,18 +52,7 @@ def source_for(
     if settings.task == TOKENS:
         raise BadInput("data.task: tokens needs your own model, and arrays or a Dataset.")
     is_linear = experiment.model.kind == "linear"
-    table = load_table(settings, parts[0], parts[1], parts[2], is_linear)
-    if has_category_target and not table.classes and settings.task is None:
-        table.description.cautions.append(
-            "The targets are a pandas category, but they hold numbers and were read as a quantity. "
-            "If they are classes, set data.task=classification."
-        )
-    return FixedSource(table)
-
-
-def _is_category(y: Any) -> bool:
-    dtypes = y.dtypes if isinstance(y, pd.DataFrame) else [y.dtype]
-    return any(isinstance(dtype, pd.CategoricalDtype) for dtype in dtypes)
+    return FixedSource(load_table(settings, parts[0], parts[1], parts[2], is_linear))
 
 
 def _from_factory(factory: Callable[[], Any], seed: int) -> Any:
@@ -144,6 +133,7 @@ def _target_name(pair: tuple[Any, Any]) -> str:
 
 
 def _frame(x: Any, y: Any, target: str) -> pd.DataFrame:
+    indexes = [each.index for each in (x, y) if isinstance(each, pd.Series | pd.DataFrame)]
     if not isinstance(x, pd.DataFrame):
         flat = np.asarray(x).reshape(len(x), -1)
         x = pd.DataFrame(flat, columns=[f"x{at}" for at in range(flat.shape[1])])
@@ -157,9 +147,10 @@ def _frame(x: Any, y: Any, target: str) -> pd.DataFrame:
             f"The inputs have a column '{target}', which is also the target's name. "
             "Drop or rename that column."
         )
-    if isinstance(y, pd.Series | pd.DataFrame) and y.isna().any(axis=None):
-        # NumPy would turn these integers into floats, which cannot tell large integers apart.
-        y = y.astype(object)
-    column = pd.DataFrame({target: np.asarray(y).reshape(-1)})
-    # Inputs and targets are paired by position. The index is kept, since it may be the time.
-    return pd.concat([x.reset_index(drop=True), column], axis=1).set_axis(x.index)
+    # A pandas target keeps its type, which can say that its numbers are classes.
+    y = y.iloc[:, 0] if isinstance(y, pd.DataFrame) else y
+    values = y.reset_index(drop=True) if isinstance(y, pd.Series) else np.asarray(y).reshape(-1)
+    # Inputs and targets are paired by position. An index is kept, since it may be the time.
+    index = next((each for each in indexes if not only_numbers_rows(each)), pd.RangeIndex(len(x)))
+    column = pd.DataFrame({target: values})
+    return pd.concat([x.reset_index(drop=True), column], axis=1).set_axis(index)

@@ -7,7 +7,8 @@ from pydantic import BaseModel
 from study.config.data import TaskName
 
 Role = Literal["target", "numeric", "categorical", "group", "time", "ignored"]
-RULES = 2  # the edition of the rules by which tables are read today
+RULES = 3  # the edition of the rules by which tables are read today
+IN_INDEX = "in the index"  # the detail of a group or a time that is not one of the columns
 
 
 class Column(BaseModel):
@@ -30,10 +31,20 @@ class Description(BaseModel):
     def changes_since(self, stored: "Description") -> list[str]:
         """How today's rules read the table of a study that was stored under earlier rules."""
         before = {column.name: column for column in stored.columns}
-        if stored.rules == self.rules or list(before) != [column.name for column in self.columns]:
+        columns = [column for column in self.columns if column.detail != IN_INDEX]
+        if stored.rules == self.rules or list(before) != [column.name for column in columns]:
             return []
-        changes = [note for note in self.notes if note not in stored.notes]
-        for now in self.columns:
+        changes = [
+            f"The folds now follow '{column.name}' {IN_INDEX}."
+            for column in self.columns
+            if column.detail == IN_INDEX
+        ]
+        if stored.task != self.task:
+            changes.append(f"The task is now {self.task}.")
+        # Every rule since edition 2 changes a role or the task, so a note alone means other rows.
+        if stored.rules < 2:
+            changes += [note for note in self.notes if note not in stored.notes]
+        for now in columns:
             was = before[now.name]
             # What follows a semicolon says how rare levels are treated. The rest is counts.
             if was.role != now.role or (";" in now.detail and ";" not in was.detail):

@@ -6,7 +6,9 @@ import pytest
 
 from study.data.replicate import Draw
 from study.data.splits import Splits
+from study.data.tables.encoding import Encoder, label
 from study.errors import BadInput
+from study.run.rereading import check_same_reading
 from tests.studies import prepared
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -15,6 +17,8 @@ ROWS = 120
 DAYS = pd.date_range("2021-01-01", periods=ROWS)
 NOISE = pd.DataFrame(np.random.default_rng(0).normal(size=(ROWS, 3)), columns=list("aby"))
 SERIES = NOISE.assign(y=NOISE.y.cumsum())
+MONTHS = pd.date_range("1995", periods=ROWS, freq="MS")
+CLASSES = np.arange(ROWS) % 12
 PATIENTS = pd.Index(np.arange(ROWS) // 4, name="patient_id")
 
 
@@ -27,26 +31,60 @@ def pair(frame):
 
 
 @pytest.mark.parametrize(
-    ("frame", "finding"),
+    ("frame", "role"),
     [
-        (SERIES.set_axis(DAYS), "follows the dates"),
-        (SERIES.set_axis(DAYS.to_period("D").rename("day")), "follows the dates"),
-        (SERIES.set_axis(DAYS.strftime("%d/%m/%Y")), "follows the dates"),
-        (NOISE.set_axis(PATIENTS), "identifier"),
-        (NOISE.set_axis([PATIENTS, np.arange(ROWS) % 4]), "identifier"),
+        (SERIES.set_axis(DAYS), "time"),
+        (SERIES.set_axis(DAYS.to_period("D").rename("day")), "time"),
+        (SERIES.set_axis(DAYS.strftime("%d/%m/%Y")), "time"),
+        (SERIES.set_axis(MONTHS.strftime("%m.%Y")), "time"),
+        (SERIES.set_axis(pd.RangeIndex(1900, 1900 + ROWS, name="year")), "time"),
+        (SERIES.set_axis(DAYS.rename("a")), "time"),
+        (NOISE.set_axis(PATIENTS), "group"),
+        (NOISE.set_axis([PATIENTS, np.arange(ROWS) % 4]), "group"),
     ],
 )
-def test_an_index_that_the_folds_ignore_gets_a_caution_whose_remedies_work(
-    frame, finding, tmp_path
-):
+def test_an_index_decides_the_folds_and_is_no_feature(frame, role, tmp_path):
     frame.to_parquet(file := tmp_path / "table.parquet")
-    for data in (frame, pair(frame), file):
-        (caution,) = read(data).description.cautions
-        assert finding in caution
-    mended = read(frame.reset_index())
-    assert mended.description.cautions == []
-    assert (mended.times if "dates" in finding else mended.groups) is not None
-    assert read(frame, {"data.independent": True}).description.cautions == []
+    expected = list(range(ROWS)) if role == "time" else pd.factorize(PATIENTS.astype(str), True)[0]
+    for data in (frame, pair(frame), (frame[["a", "b"]].reset_index(drop=True), frame.y), file):
+        table = read(data)
+        assert (table.times if role == "time" else table.groups).tolist() == list(expected)
+        assert [*table.features] == ["a", "b"]
+        assert table.description.columns[-1].role == role
+    free = read(frame, {"data.independent": True})
+    assert (free.times, free.groups) == (None, None)
+
+
+def test_the_settings_that_a_refusal_offers_can_name_an_unnamed_index():
+    frame = SERIES.assign(patient_id=np.arange(ROWS) % 10).set_axis(DAYS)
+    with pytest.raises(BadInput, match=r"data\.time=index"):
+        read(frame)
+    assert read(frame, {"data.time": "index"}).times.tolist() == list(range(ROWS))
+
+
+def test_the_index_of_a_test_set_continues_the_time():
+    frame = SERIES.set_axis(DAYS)
+    assert read(frame[:100], test=frame[100:]).times.tolist() == list(range(ROWS))
+
+
+@pytest.mark.parametrize(
+    ("then", "now", "change"),
+    [
+        (SERIES, SERIES.set_axis(DAYS), "folds now follow 'index' in the index"),
+        (NOISE.assign(y=CLASSES), NOISE.assign(y=pd.Categorical(CLASSES)), "now classification"),
+        (
+            SERIES.assign(c=NOISE.a**2),
+            SERIES.assign(c=MONTHS.strftime("%m.%Y")),
+            "'c' is now: time",
+        ),
+    ],
+)
+def test_a_study_of_edition_2_is_told_what_is_read_differently(then, now, change):
+    stored = read(then).description.model_copy(update={"rules": 2})
+    with pytest.raises(BadInput, match=change):
+        check_same_reading(stored, read(now).description)
+    other_rows = then.assign(a=then.a.mask(then.index < 5))
+    assert read(other_rows).description.changes_since(stored) == []
 
 
 @pytest.mark.parametrize(
@@ -61,8 +99,9 @@ def test_an_index_that_the_folds_ignore_gets_a_caution_whose_remedies_work(
         pd.MultiIndex.from_product([["north", "south"], range(ROWS // 2)]),
     ],
 )
-def test_an_index_of_independent_rows_gets_no_caution(index):
-    assert read(NOISE.set_axis(index)).description.cautions == []
+def test_an_index_of_independent_rows_changes_nothing(index):
+    table = read(NOISE.set_axis(index))
+    assert (table.times, table.groups, table.description) == (None, None, read(NOISE).description)
 
 
 def test_a_setting_can_name_the_index_of_a_pair():
@@ -76,19 +115,39 @@ def test_a_dataframe_can_test_a_pair():
 
 
 @pytest.mark.parametrize("wrap", [pd.Categorical, pd.Series, pd.DataFrame])
-def test_a_category_of_numbers_that_is_read_as_a_quantity_gets_a_caution(wrap):
-    data = NOISE[["a", "b"]], wrap(pd.Categorical(np.arange(ROWS) % 12))
-    (caution,) = read(data).description.cautions
-    assert "data.task=classification" in caution
-    for task in ("classification", "regression"):
-        assert read(data, {"data.task": task}).description.cautions == []
+def test_a_category_of_numbers_holds_classes(wrap):
+    data = NOISE[["a", "b"]], wrap(pd.Categorical(CLASSES))
+    assert read(data).classes == tuple(range(12))
+    test = NOISE[["a", "b"]][:3], wrap(pd.Categorical(CLASSES[:3]))
+    assert read(data, test=test).classes == tuple(range(12))
+    assert read(data, {"data.task": "regression"}).classes == ()
 
 
-def test_months_before_a_point_are_not_ordered_as_numbers():
-    months = pd.date_range("1995", periods=ROWS, freq="MS")
-    with pytest.raises(BadInput, match="months and years"):
-        read(NOISE.assign(t=months.strftime("%m.%Y")), {"data.time": "t"})
-    for times in (months.strftime("%m/%Y"), months.strftime("%Y.%m"), np.arange(ROWS) / 10):
+@pytest.mark.parametrize("settings", [None, {"data.time": "c"}, {"data.drop": "c"}])
+@pytest.mark.parametrize("style", [{}, {"sep": ";", "decimal": ","}])
+def test_months_before_a_point_are_read_like_iso_months(settings, style, tmp_path):
+    for form in ("%m.%Y", "%Y-%m"):
+        SERIES.assign(c=MONTHS.strftime(form)).to_csv(tmp_path / "t.csv", index=False, **style)
+        table = read(tmp_path / "t.csv", settings)
+        assert (table.times.tolist(), [*table.features]) == (list(range(ROWS)), ["a", "b"])
+
+
+def test_a_few_months_are_categories_that_new_rows_can_match():
+    frame = NOISE.assign(c=np.resize(["01.2020", "02.2020", "10.2021"], ROWS))
+    encoder = Encoder.fit(read(frame).features)
+    assert encoder.levels["c"] == sorted(label(cell, ".") for cell in frame.c[:3])
+
+
+def test_months_that_could_be_numbers_need_a_name_or_a_setting():
+    numbers = MONTHS.strftime("%m.%Y").astype(float)
+    for settings in (None, {"data.time": "c"}):
+        with pytest.raises(BadInput, match="numbers, or months and years"):
+            read(SERIES.assign(c=numbers), settings)
+    assert read(SERIES.assign(month=numbers)).times.tolist() == list(range(ROWS))
+    assert read(SERIES.assign(c=numbers), {"data.numeric": "c"}).features.c.tolist() == [*numbers]
+    for others in ([1.1987, 1.2034, 1.2011], [1.2, 2.2, 3.19]):
+        assert read(NOISE.assign(c=np.resize(others, ROWS))).features.c[:3].tolist() == others
+    for times in (MONTHS.strftime("%m/%Y"), MONTHS.strftime("%Y.%m"), np.arange(ROWS) / 10):
         assert read(NOISE.assign(t=times), {"data.time": "t"}).times.tolist() == list(range(ROWS))
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
 from study.data.tables.encoding import number
+from study.data.tables.months import MONTH_DOT_YEAR
 from study.data.tables.reading import Raw, may_match
 from study.data.tables.units import CURRENCY
 from study.errors import AmbiguousTable, BadInput
@@ -26,8 +27,6 @@ _SHORT_YEARS = [
 ]
 _MONTHS = ["%b-%y", "%b %Y", "%b-%Y", "%B %Y", "%m/%Y"]
 _PERIOD = re.compile(r"^(\d{4})[ -]?[QMW](\d\d?)$")  # 2024Q1, 2024-W05
-# 01.2024, once it has been read as a number and has lost its outer zeros.
-_MONTH_DOT_YEAR = re.compile(r"(1[0-2]|[1-9])\.(19\d{0,2}|2|20\d{1,2})")
 
 
 def find_decimal(raws: Sequence[Raw], unread: Collection[str], units: Mapping[str, str]) -> str:
@@ -81,10 +80,11 @@ def rank_times(name: str, labels: pd.Categorical) -> np.ndarray:
     """Each row's rank in time. Refuses dates whose order depends on the format assumed."""
     texts, orders = labels.categories, date_orders(labels.categories)
     advice = "Write the times as numbers, or as year-month-day (2024-01-31)."
-    if all(map(_MONTH_DOT_YEAR.fullmatch, texts)) and len({t.split(".")[1] for t in texts}) > 1:
+    if all(map(MONTH_DOT_YEAR.fullmatch, texts)) and len({t.split(".")[1] for t in texts}) > 1:
         raise AmbiguousTable(
-            f"data.time: column '{name}' seems to hold months and years, as in 01.2024. Read as "
-            f"numbers, they would put every January first. {advice}"
+            f"data.time: column '{name}' may hold numbers, or months and years as in {texts[0]}, "
+            "and the two give different orders. Write months as 2024-01, or name the column "
+            "'month'. If they are numbers, multiply them by 10,000."
         )
     if not orders:
         unread = min((times.isna() for times in _readings(texts)), key=np.sum).argmax()

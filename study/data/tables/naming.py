@@ -49,6 +49,10 @@ def is_time(name: str) -> bool:
     return bool(_TIME.fullmatch(_words(name)))
 
 
+def is_month(name: str) -> bool:
+    return "month" in _words(name).split()[-2:]
+
+
 def is_birth(name: str) -> bool:
     return bool(_BIRTH.search(_words(name)))
 

@@ -108,6 +108,14 @@ def joined(parts: list[Part], name: str) -> pd.Series:
     return pd.concat(columns, ignore_index=True)
 
 
+def with_index(part: Part) -> Part:
+    """The part with its index's levels as further columns."""
+    if part.raw.index.empty:
+        return part
+    frame = pd.concat([part.raw.frame, part.raw.index], axis=1)
+    return Part(replace(part.raw, frame=frame), Names(frame.columns, part.raw.source), part.used)
+
+
 def place(parts: list[Part], row: int) -> str:
     """Says where one of the used rows is in the user's file or DataFrame."""
     for part in parts:

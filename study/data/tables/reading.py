@@ -46,7 +46,8 @@ class Raw:
     separator: str | None = None
     notes: list[str] = field(default_factory=list)
     lines: list[int] = field(default_factory=list)  # each row's line in a text file or a sheet
-    index: pd.Index | None = None  # the DataFrame's own index, which `frame` no longer has
+    # The levels of a DataFrame's index. They can be the group or the time, but never a feature.
+    index: pd.DataFrame = field(default_factory=pd.DataFrame)
 
 
 def read_file(name: str, settings: TableData) -> Raw:
@@ -67,17 +68,43 @@ def read_file(name: str, settings: TableData) -> Raw:
 
 def read_frame(frame: pd.DataFrame, source: str, settings: TableData) -> Raw:
     limits.check_shape(source, *frame.shape)
-    # The index is not a feature. It becomes a column only if it is the target, group or time.
-    wanted = {settings.target, settings.group, settings.time} - {None, *frame.columns}
-    if levels := [name for name in frame.index.names if name in wanted]:
-        frame = frame.reset_index(levels)
     names = [tidy(name) or f"{UNNAMED}{at}" for at, name in enumerate(frame.columns)]
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise BadInput(
             f"Two columns of {source} are named '{twice[0]}'. Rename one. If that row is not "
             "the header, set data.skip_rows or data.header."
         )
-    return Raw(source, frame.set_axis(names, axis=1).reset_index(drop=True), index=frame.index)
+    columns = frame.set_axis(names, axis=1).reset_index(drop=True)
+    levels = _index_levels(frame.index, columns)
+    # A level becomes a column only if a setting names it as the target, the group or the time.
+    keys = filter(None, (settings.target, settings.group, settings.time))
+    wanted = {tidy(key).casefold() for key in keys}
+    if named := {name: levels.pop(name) for name in [*levels] if name.casefold() in wanted}:
+        columns = pd.concat([pd.DataFrame(named), columns], axis=1)
+    return Raw(source, columns, index=pd.DataFrame(levels))
+
+
+def only_numbers_rows(index: pd.Index) -> bool:
+    return index.nlevels == 1 and index.name is None and index.dtype.kind in "iuf"
+
+
+def _index_levels(index: pd.Index, columns: pd.DataFrame) -> dict[str, pd.Series]:
+    """The levels that are not also columns. An unnamed one is named as `reset_index` names it."""
+    if only_numbers_rows(index):
+        return {}
+    levels = {}
+    taken = {name.casefold(): name for name in columns}
+    for at, given in enumerate(index.names):
+        unnamed = "index" if index.nlevels == 1 else f"level_{at}"
+        name = unnamed if given is None else tidy(given) or unnamed
+        values = pd.Series(index.get_level_values(at))
+        if (twin := taken.get(name.casefold())) and values.equals(columns[twin]):
+            continue
+        # The prefix leaves the end of the name, which says what the level holds, as it is.
+        while name.casefold() in taken or name in levels:
+            name = f"index {name}"
+        levels[name] = values
+    return levels
 
 
 def may_match(column: pd.Series, pattern: str) -> bool:

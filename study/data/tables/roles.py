@@ -104,6 +104,12 @@ def read_feature(
     return _read_numbers(name, values, present)
 
 
+def read_months(name: str, column: pd.Series, cells: Cells) -> Reading:
+    """Months such as 01.2024 are text, like 2024-01. They keep their spelling for the model."""
+    note = f"'{name}' holds months and years. data.numeric reads it as numbers."
+    return replace(_read_categories(name, cells.labels(column), declared=False), note=note)
+
+
 def _read_numbers(name: str, values: np.ndarray, present: np.ndarray) -> Reading:
     missing = len(values) - len(present)
     if not is_constant(present):

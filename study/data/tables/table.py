@@ -11,18 +11,14 @@ from pandas.api.types import union_categoricals
 from study.config.data import TableData
 from study.data.tables import limits, naming
 from study.data.tables.amounts import find_units, unit_notes, without_units
-from study.data.tables.checks.dependence import (
-    Dependence,
-    find_dependence,
-    index_cautions,
-    own_split_notes,
-)
+from study.data.tables.checks.dependence import Dependence, find_dependence, own_split_notes
 from study.data.tables.checks.extremes import extreme_cautions
 from study.data.tables.checks.gaps import blank_levels, gap_notes
 from study.data.tables.checks.leaks import leak_cautions
 from study.data.tables.checks.missing_codes import refuse_missing_codes
 from study.data.tables.encoding import MISSING, Cells
 from study.data.tables.formats import find_decimal, rank_times
+from study.data.tables.months import find_months, year_first
 from study.data.tables.parts import (
     OWN_ROWS,
     OWN_TEST,
@@ -32,6 +28,7 @@ from study.data.tables.parts import (
     read_parts,
     split_codes,
     usable_rows,
+    with_index,
     without_codes,
 )
 from study.data.tables.reading import Raw
@@ -42,11 +39,12 @@ from study.data.tables.roles import (
     check_numbers,
     is_nested,
     read_feature,
+    read_months,
     without_rare_values,
 )
 from study.data.tables.target import Label, given_labels, read_target
 from study.errors import BadInput
-from study.records.description import RULES, Column, Description, Role
+from study.records.description import IN_INDEX, RULES, Column, Description, Role
 
 _KEYS: tuple[Role, ...] = ("target", "group", "time")
 _OR_DROP = "To leave the column out, add it to data.drop."
@@ -93,7 +91,12 @@ def load_table(
     declared = _declared_roles(settings, names)
     keys = {role: name for name, role in declared.items() if role in _KEYS}
     missing, column_codes = split_codes(settings.missing, names)
-    raws, cells, units = _with_plain_numbers(raws, settings, declared, missing, column_codes)
+    blanks = MISSING.union(missing, *column_codes.values())
+    months = find_months(raws[0].frame, blanks, declared)
+    months |= find_months(raws[0].index, blanks, dict.fromkeys(raws[0].index, "ignored"))
+    raws, cells, units = _with_plain_numbers(
+        raws, settings, declared, missing, column_codes, months
+    )
 
     rows_dropped: dict[str, int] = {}
     parts = [
@@ -103,8 +106,14 @@ def load_table(
     part = np.repeat(list(raws), [each.used.sum() for each in parts])
     own, target_name = part == OWN_ROWS, keys["target"]
     target_cells = joined(parts, target_name)
-    target = read_target(target_name, target_cells, own, cells, settings.task)
-    readings = {name: _read_column(name, declared.get(name), parts, cells) for name in names.names}
+    # Joining parts whose categories differ loses the type, so the table's own type is asked.
+    is_category = raws[0].frame[target_name].dtype == "category"
+    task = settings.task or ("classification" if is_category else None)
+    target = read_target(target_name, target_cells, own, cells, task)
+    readings = {
+        name: _read_column(name, declared.get(name), parts, cells, name in months)
+        for name in names.names
+    }
     for name, reading in readings.items():
         if declared.get(name) != "categorical":
             readings[name] = without_rare_values(reading, part != OWN_TEST)
@@ -118,15 +127,15 @@ def load_table(
         numbers if target.classes else pd.concat([numbers, pd.Series(y, name=target_name)], axis=1)
     )
     refuse_missing_codes(numbers, settings)
-    dependence, cautions = _declared_dependence(keys, parts, cells), []
+    dependence = _declared_dependence(keys, parts, cells, months)
     if len(keys) == 1 and not settings.independent:
         candidates = _group_or_time_candidates(readings, declared, parts)
+        candidates |= {n: year_first(candidates[n], cells) for n in months & candidates.keys()}
         dependence = find_dependence(candidates, features, outcome, own, cells, linear)
-        # With the user's own validation and test sets, the table's rows are never split.
-        if (index := raws[0].index) is not None and not dependence.roles and len(raws) < 3:
-            cautions = index_cautions(index[parts[0].used], features[own], outcome[own], cells)
-    readings |= {n: Reading(role) for n, role in dependence.roles.items() if n not in features}
-    cautions += leak_cautions(features, y, target_name, bool(target.classes))
+    for name, role in dependence.roles.items():
+        if name not in features:
+            readings[name] = Reading(role, IN_INDEX if name in raws[0].index else "")
+    cautions = leak_cautions(features, y, target_name, bool(target.classes))
     cautions += extreme_cautions(numbers, features, outcome, partial(place, parts))
 
     gaps = features.isna().sum().loc[lambda counts: counts > 0].to_dict()
@@ -203,6 +212,7 @@ def _with_plain_numbers(
     declared: dict[str, Role],
     missing: list[str],
     column_codes: dict[str, list[str]],
+    months: set[str],
 ) -> tuple[dict[int, Raw], Cells, dict[str, str]]:
     """Removes units from the cells, and blanks out each column's own codes for a missing value.
 
@@ -216,33 +226,40 @@ def _with_plain_numbers(
     blanks = MISSING.union(missing, *column_codes.values())
     units = find_units(raws[0].frame, blanks, unread, numeric)
     raws = {code: without_units(raw, units, blanks) for code, raw in raws.items()}
-    decimal = settings.decimal or find_decimal(list(raws.values()), dropped, units)
+    decimal = settings.decimal or find_decimal(list(raws.values()), dropped | months, units)
     raws = {code: without_codes(raw, column_codes, decimal) for code, raw in raws.items()}
     return raws, Cells(missing, decimal), units
 
 
-def _declared_dependence(keys: dict[Role, str], parts: list[Part], cells: Cells) -> Dependence:
+def _declared_dependence(
+    keys: dict[Role, str], parts: list[Part], cells: Cells, months: set[str]
+) -> Dependence:
     if name := keys.get("group"):
         return Dependence(groups=cells.labels(joined(parts, name)).codes.astype(np.int64))
     if name := keys.get("time"):
-        return Dependence(times=rank_times(name, cells.labels(joined(parts, name))))
+        times = year_first(joined(parts, name), cells) if name in months else joined(parts, name)
+        return Dependence(times=rank_times(name, cells.labels(times)))
     return Dependence()
 
 
 def _group_or_time_candidates(
     readings: dict[str, Reading], declared: dict[str, Role], parts: list[Part]
 ) -> dict[str, pd.Series]:
-    """The columns that may turn out to be the group or the time, including those in `data.drop`."""
-    return {
+    """What may turn out to be the group or the time, including `data.drop` and the index."""
+    columns = {
         name: joined(parts, name)
         for name, reading in readings.items()
         if declared.get(name) in (None, "ignored")
         and (reading.role == "ignored" or naming.is_date(name) or naming.is_time(name))
         and not is_nested(parts[0].raw.frame[name])
     }
+    levels = [name for name, level in parts[0].raw.index.items() if not is_nested(level)]
+    return columns | {name: joined([*map(with_index, parts)], name) for name in levels}
 
 
-def _read_column(name: str, role: Role | None, parts: list[Part], cells: Cells) -> Reading:
+def _read_column(
+    name: str, role: Role | None, parts: list[Part], cells: Cells, holds_months: bool
+) -> Reading:
     """Decides the column's role from the table's rows, and reads its values in all parts."""
     if role == "ignored":
         return Reading(role, "in data.drop")
@@ -252,7 +269,10 @@ def _read_column(name: str, role: Role | None, parts: list[Part], cells: Cells) 
     column = table.raw.frame[name] if role is None else table.whole_column(name)
     if is_nested(column):
         return Reading("ignored", NESTED)
-    reading = read_feature(name, column, table.used, cells, role)
+    if holds_months:
+        reading = read_months(name, column[table.used], cells)
+    else:
+        reading = read_feature(name, column, table.used, cells, role)
     if reading.values is None or not others:
         return reading
     pieces = [reading.values, *(_read_part(name, reading.role, each, cells) for each in others)]

@@ -11,7 +11,7 @@ from study.data.tables.checks.identifiers import FEWEST_GROUPS, find_identifier,
 from study.data.tables.checks.series import find_series
 from study.data.tables.encoding import Cells
 from study.data.tables.parts import OWN_ROWS, OWN_TEST, OWN_VALIDATION
-from study.errors import AmbiguousTable, BadInput
+from study.errors import AmbiguousTable
 from study.records.description import Role
 
 _TURN_OFF = "data.independent=true splits the rows at random."
@@ -64,35 +64,6 @@ def find_dependence(
         )
         found = Dependence(groups, roles={name: "group"}, notes=[note])
     return _with_copies(found, find_copies(features, target, linear), own)
-
-
-def index_cautions(
-    index: pd.Index, features: pd.DataFrame, target: np.ndarray, cells: Cells
-) -> list[str]:
-    """A caution if a DataFrame's index holds the dates or the identifiers that folds should follow.
-
-    Only columns decide the folds, so such a table is split at random.
-    """
-    if index.nlevels == 1 and index.name is None and index.dtype.kind in "iuf":
-        return []
-    levels = {
-        f"level_{at}" if name is None else str(name): pd.Series(index.get_level_values(at))
-        for at, name in enumerate(index.names)
-    }
-    try:
-        if find_series(levels, cells, target, np.ones(len(target), bool)):
-            finding = "The target follows the dates in the table's index"
-        elif find_identifier(levels, cells, features.select_dtypes("number"), target):
-            finding = "An identifier in the table's index repeats"
-        else:
-            return []
-    except BadInput:  # a pattern was found, and it can be read in more than one way
-        finding = "The table's index ties rows together"
-    return [
-        f"{finding}, but the folds ignore the index, so the scores may be too good. Make the index "
-        "a column with frame.reset_index(), and run the study again. If the rows are independent, "
-        "data.independent=true turns this caution off."
-    ]
 
 
 def _with_copies(found: Dependence, copies: np.ndarray | None, own: np.ndarray) -> Dependence:
