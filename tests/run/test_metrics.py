@@ -13,6 +13,7 @@ import study
 from study.report.findings.verdict import verdict
 from study.report.spreadsheets import spreadsheets
 from study.report.summary import summary
+from study.tasks.metrics import AUC
 from tests.studies import TINY, all_runs, cli, client, unstored
 
 FEW = {"search.trials": 16, "search.replicates": 3}
@@ -54,6 +55,27 @@ def test_the_metric_drives_the_search_and_the_verdict(name, score):
     rows = list(csv.DictReader(spreadsheets(record)["trials.csv"].splitlines()))[1:]
     values = [float(row["val_metric"]) for row in rows]
     assert values[l2["trial"]] == max(values) > 0.5
+
+
+def test_auc_ranks_a_class_that_the_model_rules_out_last():
+    y = np.arange(6) % 3
+    logits = np.where(np.arange(3)[:, None] == y, -5, -np.inf)
+    assert AUC.over_rows(AUC.of_rows(logits, y), y) == 1
+
+
+@pytest.mark.parametrize("scheme", ["test_set", "nested"])
+@pytest.mark.parametrize("rows_in_group", [1, 4])
+def test_a_perfect_accuracy_is_as_sure_as_its_independent_rows_allow(scheme, rows_in_group):
+    y = np.arange(80) % 2
+    frame = pd.DataFrame({"x": y + np.linspace(0, 0.1, 80), "y": y})
+    settings = {"search.trials": 2, "search.replicates": 2, "confirm.scheme": scheme}
+    if scheme == "nested":
+        settings["confirm.replicates"] = 5
+    frame = frame.assign(id=np.arange(80) // rows_in_group)
+    main = unstored(None, settings, data=frame, target="y", metric="accuracy", arms="l2").main
+    rows = 80 if scheme == "nested" else main.design.test_rows
+    error = main.arms["l2"].score.metric_error
+    assert (error.mean, error.high) == pytest.approx((0, 1 - 0.025 ** (rows_in_group / rows)))
 
 
 def test_under_the_loss_the_most_accurate_trial_is_confirmed_too():
