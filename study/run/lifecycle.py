@@ -23,6 +23,7 @@ from study.run.reproduce import method_changes
 from study.run.result import Result
 from study.run.terminal import Display, warn
 from study.run.workload import workload
+from study.tracking import write_ahead
 from study.tracking.client import STORE_ERRORS, impatient
 from study.tracking.journal import Journal
 from study.tracking.lease import Lease, TakenOver
@@ -60,6 +61,8 @@ def execute(
         ReportFolder.of(options, experiment, run.store, run.id).check()
         warn(capital("".join(f"{text}." for text in method_changes(study.manifest))))
     warn(run.store.caution(run.run.info.experiment_id))
+    if run.store.file:
+        write_ahead.begin(run.store.file)
     lease = Lease(run.client, run.id)
     try:
         run.reopen(options.launcher)

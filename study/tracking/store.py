@@ -18,7 +18,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from study.errors import BadInput, StudyError, first_line, without_credentials
 from study.folders import check_writable
-from study.tracking import connections, locations
+from study.tracking import connections, locations, write_ahead
 from study.tracking.client import STORE_ERRORS, Refused, client_for, impatient, missing_package
 from study.tracking.schema import check_schema
 
@@ -57,9 +57,9 @@ def _create_sqlite(path: Path) -> None:
             connections.watch(uri := f"{SQLITE}{folder}/new.db")
             with chdir(path.parent):  # MLflow puts its Default experiment in the working folder
                 client_for(uri).search_experiments(max_results=1)
-            new = path.with_name(
-                f".{path.name}.{Path(folder).name}"
-            )  # no user's file has this name
+            write_ahead.mark_as_ours(Path(folder, "new.db"))
+            # No file of the user's has this name.
+            new = path.with_name(f".{path.name}.{Path(folder).name}")
             Path(shutil.copyfile(f"{folder}/new.db", new)).replace(path)
 
 
@@ -99,7 +99,7 @@ class Store:
             ) from None
         with connection:
             check_schema(connection, str(self))
-        connections.watch(self.uri)
+        connections.watch(self.uri, self.file)
 
     def cause(self, error: BaseException) -> str:
         """The first line of a library's message, without credentials."""

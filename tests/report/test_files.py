@@ -1,7 +1,6 @@
 import csv
 import io
 import json
-import pickle
 import re
 import subprocess
 import sys
@@ -64,13 +63,10 @@ def test_the_page_is_one_file_and_markdown_links_to_every_figure(written):
 
 
 def test_a_stored_record_gives_the_same_bytes_anywhere(miniature, written, tmp_path):
-    def elsewhere(function, items):
-        return [pickle.loads(pickle.dumps(function))(pickle.loads(pickle.dumps(i))) for i in items]
-
     stored = Record.model_validate_json(miniature("weight_decay").model_dump_json())
     with matplotlib.rc_context({"font.size": 30, "lines.linewidth": 9}):
         before = dict(matplotlib.rcParams)
-        write_report(stored, tmp_path, elsewhere)
+        write_report(stored, tmp_path)
         assert dict(matplotlib.rcParams) == before
     assert contents(tmp_path) == written
 

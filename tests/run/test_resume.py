@@ -173,7 +173,7 @@ def test_data_and_code_are_supplied_again_and_checked(here):
     first = study.run(data=frame, target="y", model=factory(4), set=BOUNDED, trials=4, **QUIET)
     edited = frame.assign(a=frame.a.where(frame.index < 59, 0))
     for given, message in [
-        ({"model": factory(4)}, "needs them again"),
+        ({"model": factory(4)}, "needs its data again"),
         ({"data": frame}, "Pass it again"),
         ({"data": edited, "model": factory(4)}, "The data has changed"),
         ({"data": frame, "model": factory(5)}, "The code has changed"),
