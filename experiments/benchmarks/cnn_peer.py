@@ -1,10 +1,10 @@
 """A study of weight decay on a convolutional network, as an expert's Optuna script.
 
-    python cnn_peer.py SEED
+    python cnn_peer.py SEED TRIALS
 
-It has TPE, the median pruner and two processes. It tunes the control with 8 trials and the decay
-with 16, confirms both winners on 5 seeds, and writes their test losses to `losses.json`. It tracks
-nothing and draws nothing. regstudy's side of the race takes `data` and `network` from here.
+It has TPE, the median pruner and two processes. It tunes the decay with TRIALS trials and the
+control with half as many. It confirms both winners on 5 seeds, and writes their test losses to
+`losses.json`. It tracks and draws nothing. regstudy's side takes `data` and `network` from here.
 """
 
 import gzip
@@ -23,8 +23,8 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 from torch import nn
 from torch.nn.functional import cross_entropy
 
-EPOCHS, BATCH, SEEDS, TRIALS = 20, 64, 5, {"none": 8, "l2": 16}
-RATES, STRENGTHS = (1e-4, 3e-2), (0.003, 100)
+EPOCHS, BATCH, SEEDS = 20, 64, 5
+RATES, STRENGTHS = (1e-4, 3e-2), (0.009, 90)  # regstudy's default ranges for this study
 
 
 @cache
@@ -98,20 +98,21 @@ def _confirmed(setting: dict, seed: int) -> float:
     return _loss(_trained(setting, seed), "test")
 
 
-def main(seed: int) -> None:
+def main(seed: int, count: int) -> None:
+    counts = {"none": count // 2, "l2": count}
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     data()
-    studies = {arm: _study(arm) for arm in TRIALS}
+    studies = {arm: _study(arm) for arm in counts}
     with multiprocessing.get_context("fork").Pool(2) as pool:
-        trials = [(arm, seed, number) for arm, count in TRIALS.items() for number in range(count)]
+        trials = [(arm, seed, number) for arm, own in counts.items() for number in range(own)]
         pool.starmap(_one_trial, trials, chunksize=1)
         fits = [(s.best_params, 1000 + at) for s in studies.values() for at in range(SEEDS)]
         losses = pool.starmap(_confirmed, fits, chunksize=1)
     means = map(statistics.mean, (losses[:SEEDS], losses[SEEDS:]))
-    Path("losses.json").write_text(json.dumps(dict(zip(TRIALS, means, strict=True))))
+    Path("losses.json").write_text(json.dumps(dict(zip(counts, means, strict=True))))
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]))
+    main(*map(int, sys.argv[1:]))

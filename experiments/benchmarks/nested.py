@@ -25,7 +25,7 @@ from study.data.splits import Splits
 from study.search.guided import proposer_for
 
 PEER = [sys.executable, Path(__file__).with_name("nested_peer.py")]
-PATIENCE = 3  # the peer is stopped once it has taken this many times as long
+PATIENCE = 240  # seconds; the peer is then stopped, once it has also taken twice as long
 
 
 def _categories(rows: int, columns: int, levels: int) -> pd.DataFrame:
@@ -86,7 +86,7 @@ def nested(names: Iterable[str] = CASES) -> None:
             ours = command_cost(*STUDY, "run", *flags, folder=folder)
             work = f"`{name}`, test losses {_shown(confirmed_losses(folder))}"
             try:
-                theirs = command_cost(*PEER, folder=folder, timeout=PATIENCE * ours.wall + 60)
+                theirs = command_cost(*PEER, folder=folder, timeout=max(PATIENCE, 2 * ours.wall))
             except subprocess.TimeoutExpired as stop:
                 row(work, ours, "scikit-learn", "stopped", f"over {stop.timeout / ours.wall:.2g}×")
                 continue

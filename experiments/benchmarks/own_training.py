@@ -130,24 +130,28 @@ def examples() -> None:
 
 
 def cnn() -> None:
-    """A whole study with its default budget, and with half of it, against `cnn_peer.py`."""
+    """A default study against `cnn_peer.py`, whose trials double until it comes within 1%."""
     peer = Path(__file__).with_name("cnn_peer.py")
     settings = {"data.factory": f"{peer}:data", "model.factory": f"{peer}:network"}
     settings |= {"training.batch_size": 64, "training.schedule": "cosine"}
     ours = [*STUDY, "run", *(f"--set={key}={value}" for key, value in settings.items())]
 
-    def measured(*command: object) -> tuple[Cost, str]:
+    def measured(*command: object) -> tuple[Cost, dict[str, float]]:
         with tempfile.TemporaryDirectory() as folder:
             cost, file = command_cost(*command, folder=folder), Path(folder, "losses.json")
-            losses = json.loads(file.read_text()) if file.exists() else confirmed_losses(folder)
-        return cost, "test losses " + ", ".join(f"{loss:.3f}" for loss in losses.values())
+            return cost, json.loads(file.read_text()) if file.exists() else confirmed_losses(folder)
 
-    for seed in range(2):
-        theirs, their_losses = measured(sys.executable, peer, seed)
-        for trials in (16, 8):
-            cost, losses = measured(*ours, "--seed", seed, "--trials", trials)
-            work = f"A study of a CNN, seed {seed}, {trials} trials, {losses}"
-            compared(work, cost, f"Optuna, {their_losses}", theirs)
+    for seed in range(3):
+        cost, losses = measured(*ours, "--seed", seed)
+        for trials in (16, 32, 64):
+            theirs, their_losses = measured(sys.executable, peer, seed, trials)
+            if all(their_losses[arm] <= 1.01 * loss for arm, loss in losses.items()):
+                break
+        own, other = (
+            ", ".join(f"{x:.3f}" for x in each.values()) for each in (losses, their_losses)
+        )
+        work = f"A study of a CNN, seed {seed}, test losses {own}"
+        compared(work, cost, f"Optuna, {trials} trials, {other}", theirs)
 
 
 def _loop(data: Dataset, setting: dict, epochs: int, report: Callable[[nn.Module], None]) -> None:

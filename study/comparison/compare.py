@@ -17,7 +17,6 @@ from study.errors import StudyError
 from study.records import Comparison
 from study.records.description import Description
 from study.regularizers.base import Setting
-from study.search import winners
 from study.search.arms import Arm
 from study.search.rounds import Search
 from study.training.models import model_for
@@ -50,7 +49,7 @@ def compare(
     # The fits that explain the winners run while the winners are being confirmed.
     linear = model_for(plan.experiment).has_coefficients
     explaining = Explaining(engine, plan, choices) if linear else None
-    unexplained = {name: searches[name][0].winner for name in plan.arms if not linear}
+    unexplained = {name: searches[name][0] for name in plan.arms if not linear}
     profiles = start_profiles(engine, choices, unexplained)
     results = confirm(engine, plan, choices | _most_accurate(plan, searches))
     standings = Standings(plan, searches, results)
@@ -128,7 +127,7 @@ def _most_accurate(plan: Plan, searches: Mapping[str, Sequence[Search]]) -> dict
     """
     choices = {}
     for name, arm in plan.arms.items():
-        trials = [winners.most_accurate(search.trials) for search in searches[name]]
+        trials = [search.most_accurate for search in searches[name]]
         if arm.measure.metric or not all(trials):
             return {}
         first, *in_folds = (trial.setting for trial in trials if trial)

@@ -19,6 +19,7 @@ from study.engine.resources import Resources
 from study.records import INTERCEPT, Coefficient, PathPoint, Prior, WeightPath
 from study.regularizers.base import Setting
 from study.search.arms import Arm
+from study.search.scoring import scored
 from study.solvers.exact import Problem
 from study.training.outcome import HELD_OUT, NONZEROS, TRAIN, Fitted, Outcome
 
@@ -89,7 +90,7 @@ class Explaining:
         drawn = self._outcomes.get(("all rows", name), outcome)
         return {
             "path": _path(arm, settings, outcome, drawn, self.summary),
-            "profile": profile(arm, settings, outcome),
+            "profile": profile(arm, scored(arm, settings, outcome, 0).trials),
             "prior": _prior(self.plan, arm, settings[0], outcome, self.summary),
             "selected": _selected(list(folds.fitted[0]) if folds else confirmed.fits),
         }

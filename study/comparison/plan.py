@@ -142,7 +142,8 @@ def _arm(
     space = ranges.space(experiment, name, shape, weights, rows)
     measure, steps = measure_for(experiment, first.task.classes), fitter_for(experiment).steps(rows)
     limits = ranges.limits(experiment, name, weights.penalized)
-    return Arm(experiment, size, name, space, measure, first.metrics, steps, limits)
+    validated = len(first.x_held) * experiment.search.replicates
+    return Arm(experiment, size, name, space, measure, first.metrics, steps, limits, validated)
 
 
 def _references(

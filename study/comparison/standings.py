@@ -144,7 +144,7 @@ class Standings:
 
     def _by_accuracy(self, name: str) -> AccuracyWinner | None:
         own, control = (self.results.get(by_accuracy(arm)) for arm in (name, CONTROL))
-        trial = winners.most_accurate(self.searches[name][0].trials)
+        trial = self.searches[name][0].most_accurate
         if not (own and trial and (error := own.errors.get(ACCURACY.name))):
             return None
         change = None

@@ -21,7 +21,8 @@ from study.training.models import model_for
 def workload(plans: Iterable[Plan]) -> dict[Kind, float]:
     """The work that the plan foresees.
 
-    A range that extends itself adds more work, which the meter learns of only when it is submitted.
+    A range that extends itself adds more work, and so does a trial that is more accurate than the
+    winner. The meter learns of that work only when it is submitted.
     """
     total = defaultdict(float, {REPORT: MODEL_SECONDS + REPORT_SECONDS})
     for kind, work in (part for plan in plans for part in _parts(plan)):
@@ -43,6 +44,4 @@ def _parts(plan: Plan) -> Iterator[tuple[Kind, float]]:
         yield TRIALS, proposer_for(arm, None).total * TRIAL_SECONDS
         if arm.regularizer.strength:  # the winner at other strengths
             yield work_of(arm.fitter, "search", points, experiment.search.replicates)
-        if plan.design.classes and not arm.measure.metric:  # the most accurate trial
-            yield work_of(arm.fitter, "confirm", 1, confirmations)
     yield work_of(arm.fitter, "confirm", 1, 1)  # the model to log

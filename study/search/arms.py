@@ -31,6 +31,7 @@ class Arm:
     steps: int = 0  # of gradient descent, in one fit of the search
     # How far each range may extend itself. A range that the user set is not among them.
     limits: Mapping[str, Ends] = field(default_factory=dict)
+    validation_rows: int = 1  # in all replicates of the search
 
     @property
     def regularizer(self) -> Regularizer:

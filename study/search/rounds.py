@@ -69,6 +69,10 @@ class Search:
         return winners.winner(self.space, self.trials, self.arm.measure)
 
     @property
+    def most_accurate(self) -> Trial | None:
+        return winners.most_accurate(self.trials, self.winner, self.arm.validation_rows)
+
+    @property
     def _is_one_path(self) -> bool:
         """Whether all strengths are solved at once, as for exact solutions inside an outer fold.
 

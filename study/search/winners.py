@@ -62,12 +62,18 @@ def winner(space: Space, trials: Sequence[Trial], measure: Measure) -> Trial:
     )
 
 
-def most_accurate(trials: Sequence[Trial]) -> Trial | None:
-    """The complete trial with the best validation accuracy, if all were scored by it."""
+def most_accurate(trials: Sequence[Trial], winner: Trial, rows: int) -> Trial | None:
+    """The complete trial with the best validation accuracy, if all were scored by it.
+
+    A lead of less than one standard error, on this many rows, is not worth another confirmation.
+    So then the winner counts as the most accurate trial.
+    """
     complete = ranked(trials)
-    if any(trial.val_accuracy is None for trial in complete):
+    if (own := winner.val_accuracy) is None or any(t.val_accuracy is None for t in complete):
         return None
-    return max(complete, key=lambda trial: trial.val_accuracy or 0)
+    best = max(complete, key=lambda trial: trial.val_accuracy or 0)
+    lead = (best.val_accuracy or 0) - own
+    return best if lead > math.sqrt(own * (1 - own) / rows) else winner
 
 
 def _all_diverged(trials: Sequence[Trial]) -> str:

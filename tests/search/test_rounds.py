@@ -138,3 +138,9 @@ def test_a_replay_trains_the_given_settings():
     again = replace(Search(first.arm), replay=[t.setting for t in first.trials])
     rounds.run(prepared(None, QUICK)[2], [again])
     assert again.trials == first.trials
+
+
+def test_a_lead_in_accuracy_counts_only_beyond_one_standard_error():
+    trials = [trial(0, 1.0, val_accuracy=0.8), trial(1, 1.2, val_accuracy=0.83)]
+    found = [winners.most_accurate(trials, trials[0], rows).number for rows in (100, 400)]
+    assert found == [0, 1]  # The standard errors are 0.04 and 0.02.
