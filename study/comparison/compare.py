@@ -50,6 +50,9 @@ def compare(
     linear = model_for(plan.experiment).has_coefficients
     explaining = Explaining(engine, plan, choices) if linear else None
     unexplained = {name: searches[name][0] for name in plan.arms if not linear}
+    # A table's report has the coefficients of every arm. Otherwise one final fit is enough.
+    refitted = {arm: choices[arm] for arm in plan.arms if linear and description}
+    refits = _start_refits(engine, refitted)
     profiles = start_profiles(engine, choices, unexplained)
     results = confirm(engine, plan, choices | _most_accurate(plan, searches))
     standings = Standings(plan, searches, results)
@@ -70,12 +73,10 @@ def compare(
         arms = {n: a.model_copy(update=explaining.arm(n, results[n])) for n, a in arms.items()}
         design = design.model_copy(update={"separable": explaining.summary.separable})
     recommended = standings.recommended
+    fits = refits() or _start_refits(engine, {recommended: choices[recommended]})()
     if linear and description:
-        fits = _refit(engine, {arm: choices[arm] for arm in plan.arms})
         for arm, fit in fits.items():
             arms[arm].coefficients = coefficients(fit.fitted, description.classes)
-    else:
-        fits = _refit(engine, {recommended: choices[recommended]})
     judge, from_zero = standings.judge, [result.error for result in zero_start.values()]
     comparison = Comparison(
         value=value,
@@ -146,19 +147,27 @@ def _zero_start(engine: Engine, plan: Plan, tune: Tune, arm: str) -> dict[str, C
     return confirm(engine, plan, {name: _winning(searches[f"{name} {arm}"]) for name in places[0]})
 
 
-def _refit(engine: Engine, choices: Mapping[str, Choice], attempts: int = 5) -> dict[str, FinalFit]:
-    """Fits each winner on all rows.
+def _start_refits(
+    engine: Engine, choices: Mapping[str, Choice], attempts: int = 5
+) -> Callable[[], dict[str, FinalFit]]:
+    """Starts to fit the winners on all rows. The function returned waits for them.
 
     A learning rate that was stable on the folds can diverge on the full data. If it does, it is
     halved.
     """
     requests = [c.arm.request([c.setting], [Draw("final")], "model") for c in choices.values()]
-    fits = {}
-    for (arm, choice), outcome in zip(choices.items(), engine.fit(requests), strict=True):
-        fits[arm] = FinalFit(arm, choice.setting, outcome.fitted[0, 0])
-        if outcome.diverged.any():
+    wait = engine.submit(requests)
+
+    def refits() -> dict[str, FinalFit]:
+        fits = {}
+        for (arm, choice), outcome in zip(choices.items(), wait(), strict=True):
+            fits[arm] = FinalFit(arm, choice.setting, outcome.fitted[0, 0])
+            if not outcome.diverged.any():
+                continue
             if not attempts or "lr" not in choice.setting:
                 raise StudyError(f"The winner of the arm '{arm}' diverged when fitted on all rows.")
             slower = replace(choice, setting=choice.setting | {"lr": choice.setting["lr"] / 2})
-            fits |= _refit(engine, {arm: slower}, attempts - 1)
-    return fits
+            fits |= _start_refits(engine, {arm: slower}, attempts - 1)()
+        return fits
+
+    return refits

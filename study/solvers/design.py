@@ -6,10 +6,16 @@ columns. That holds under any loss and any penalty, so the solvers need not know
 unpenalized.
 """
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from study.solvers.tridiagonal import Tridiagonal
 
 # Rounding leaves residues of about 1e-16 of the data's size. Below this share, they count as zero.
 NEGLIGIBLE = 1e-12
@@ -71,6 +77,24 @@ class DesignMatrix:
         """xᵀx, [q, q]."""
         return np.asarray(self.x.T @ self.x)
 
+    @property
+    def is_tall(self) -> bool:
+        return self.rows > self.x.shape[1]
+
+    @cached_property
+    def tridiagonal(self) -> Tridiagonal | None:
+        """The reduction of xᵀx, or of xxᵀ if x is wide. None unless all eigenvalues are clear.
+
+        The free columns span a null space of xxᵀ, in which y has no part. So that space is filled.
+        """
+        from study.solvers.tridiagonal import Tridiagonal
+
+        gram = self.gram if self.is_tall else self.x @ self.x.T
+        if not self.is_tall:
+            gram += self.free @ (self.free.T * gram.trace() / self.rows**2)
+        squares = (reduced := Tridiagonal(gram)).eigenvalues()
+        return reduced if squares[0] > max(CLEAR * squares[-1], self._floor**2) else None
+
     @cached_property
     def spectrum(self) -> Spectrum:
         """The singular value decomposition of x."""
@@ -82,8 +106,7 @@ class DesignMatrix:
 
         None if x has small singular values, which the Gram matrix would lose to rounding.
         """
-        x, y = self.x, self.y
-        tall = self.rows > x.shape[1]
+        x, y, tall = self.x, self.y, self.is_tall
         squares, vectors = np.linalg.eigh(self.gram if tall else x @ x.T)
         clear = squares > max(CLEAR * squares[-1], self._floor**2)
         if np.linalg.norm((x if tall else x.T) @ vectors[:, ~clear]) > self._floor:

@@ -29,12 +29,18 @@ class Problem:
 
     Columns that are False in `penalized` [p] are left out of every penalty and of k.
     Decompositions are kept between calls, but no answer depends on an earlier call.
+    A classifier's fit may stop once its gradient is below `slack` times its strength.
     """
 
     def __init__(
-        self, x: np.ndarray, y: np.ndarray, classes: int = 0, penalized: np.ndarray | None = None
+        self,
+        x: np.ndarray,
+        y: np.ndarray,
+        classes: int = 0,
+        penalized: np.ndarray | None = None,
+        slack: float = 0,
     ) -> None:
-        self._x, self._y, self._classes = x, y, classes
+        self._x, self._y, self._classes, self._slack = x, y, classes, slack
         self._penalized = np.ones(x.shape[1], bool) if penalized is None else penalized
         self._outputs = classes if classes > 2 else 1
 
@@ -113,4 +119,4 @@ class Problem:
     def _logistic(self) -> Logistic:
         from study.solvers.logistic import Logistic
 
-        return Logistic(self._design, self._y, self._classes)
+        return Logistic(self._design, self._y, self._classes, self._slack)

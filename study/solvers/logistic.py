@@ -7,13 +7,17 @@ import numpy as np
 from study.solvers.columns import Dense, Sparse
 from study.solvers.design import DesignMatrix
 from study.solvers.logloss import LogLoss
-from study.solvers.newton import Newton
+from study.solvers.newton import TOLERANCE, Newton
 
 
 class Logistic:
     """Coefficients are [outputs, f + q]: those of the design's free columns, then the weights."""
 
-    def __init__(self, design: DesignMatrix, labels: np.ndarray, classes: int) -> None:
+    def __init__(
+        self, design: DesignMatrix, labels: np.ndarray, classes: int, slack: float
+    ) -> None:
+        """A fit may stop once its gradient is below `slack` times its strength."""
+        self._slack = slack
         self._design, self._labels, self._classes = design, labels, classes
         self._free = design.free.shape[1]
         self._sparse = Sparse.of(design)
@@ -58,7 +62,7 @@ class Logistic:
                 # The guess is a polynomial in log λ through those fits, evaluated at this λ.
                 powers = np.vander(np.log(strengths[at - used : at] / strength))
                 solver.jump(np.tensordot(np.linalg.pinv(powers)[-1], fits[-used:], 1), l1, l2)
-            fits.append(solver.fit(l1, l2))
+            fits.append(solver.fit(l1, l2, max(TOLERANCE, self._slack * strength)))
         return fits
 
     @cached_property

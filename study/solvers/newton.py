@@ -38,7 +38,7 @@ class Newton:
         if not self._objective(l1, l2) < before:
             self._move(w)
 
-    def fit(self, l1: np.ndarray, l2: np.ndarray) -> np.ndarray:
+    def fit(self, l1: np.ndarray, l2: np.ndarray, tolerance: float = TOLERANCE) -> np.ndarray:
         """The weights [outputs, p] under the penalties [p] on each column."""
         sizes = np.sqrt(self.loss.columns.squares + l2)
         diagonal = l2 + DAMPING * sizes**2
@@ -50,11 +50,11 @@ class Newton:
             excess = np.abs(slope + l1 * np.sign(w)) - l1 * (w == 0)
             errors = excess / sizes
             error = errors.max()
-            if error <= TOLERANCE:
+            if error <= tolerance:
                 break
-            among = working_set((w != 0) | (l1 == 0), errors - TOLERANCE)
+            among = working_set((w != 0) | (l1 == 0), errors - tolerance)
             if among.sum() > self._largest_hessian(l1):
-                share = max(RESIDUAL, TOLERANCE / error / 2)
+                share = max(RESIDUAL, tolerance / error / 2)
                 model = self._iterative(among, diagonal, share * excess)
             else:
                 # A Hessian costs many gradients, so it is kept while it makes quick progress.

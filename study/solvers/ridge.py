@@ -4,9 +4,18 @@ import numpy as np
 
 from study.solvers.design import DesignMatrix
 
+# From this many rows and columns on, the path is quicker without the singular vectors.
+FEWEST_FOR_TRIDIAGONAL = 400
+
 
 def ridge(design: DesignMatrix, strengths: np.ndarray) -> np.ndarray:
-    """w = V·diag(d/(d² + nλ))·Uᵀy, [strengths, q]. At λ = 0 it is the fit of minimum norm."""
+    """The weights [strengths, q]. At λ = 0 they are the fit of minimum norm."""
+    is_large = min(design.x.shape) >= FEWEST_FOR_TRIDIAGONAL
+    if is_large and (reduced := design.tridiagonal) is not None:
+        if design.is_tall:  # w = (xᵀx + nλ)⁻¹·xᵀy
+            return reduced.solve(design.y @ design.x, design.rows * strengths)
+        return reduced.solve(design.y, design.rows * strengths) @ design.x  # xᵀ·(xxᵀ + nλ)⁻¹·y
+    # w = V·diag(d/(d² + nλ))·Uᵀy
     spectrum = design.spectrum
     gains = spectrum.values / (spectrum.values**2 + design.rows * strengths[:, None])
     return np.asarray((gains * spectrum.target) @ spectrum.directions)

@@ -206,3 +206,24 @@ def test_a_very_wide_lasso_with_repeated_columns_is_optimal(strength):
     assert w.any()
     assert np.abs(pull).max() <= strength * (1 + 1e-4)
     assert pull[w != 0] == pytest.approx(strength * np.sign(w[w != 0]), rel=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(900, 420), (420, 900)])
+@pytest.mark.parametrize("has_copies", [False, True])
+def test_a_large_ridge_path_matches_the_closed_form(shape, has_copies):
+    """Copied rows and columns make the Gram matrix singular, so its shortcuts cannot serve."""
+    x, y = draw(*shape)
+    if has_copies:
+        x[0] = x[1]
+        x[:, 5] = x[:, 6]
+    penalized, strengths = np.arange(shape[1]) > 1, (0, 1e-3, 5)
+    problem = Problem(x, y, penalized=penalized)
+    weights, _ = problem.solve("l2", [{"lambda": strength} for strength in strengths])
+    assert (problem._design.tridiagonal is None) == has_copies
+    free = np.linalg.qr(np.column_stack([np.ones(len(y)), x[:, :2]]))[0]
+    rest, target = (values - free @ (free.T @ values) for values in (x[:, 2:], y))
+    expected = [np.linalg.pinv(rest, 1e-10) @ target] + [
+        Ridge(len(y) * strength, fit_intercept=False).fit(rest, target).coef_
+        for strength in strengths[1:]
+    ]
+    assert_allclose(weights[:, 0, 2:], expected, atol=1e-9)

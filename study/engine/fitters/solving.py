@@ -16,6 +16,8 @@ from study.training.outcome import HELD_OUT, L1_NORM, NORM, TRAIN, Outcome, join
 from study.training.repeatable import repeatable_numpy
 
 _SCORED_AT_ONCE = 2**20  # outputs
+# The fits of a search inside an outer fold only pick a strength, so they need fewer digits.
+SLACK = 1e-4
 
 
 def solve_all(resources: Resources, requests: Sequence[Request]) -> list[Outcome]:
@@ -31,7 +33,8 @@ def solve_all(resources: Resources, requests: Sequence[Request]) -> list[Outcome
             rows = resources.replicate(experiment, draw)
             if all(request.arm == MEAN_PREDICTOR for request in requests):
                 rows = _without_features(rows)
-            problem = Problem(rows.x, rows.y, rows.task.classes, rows.penalized)
+            slack = 0 if draw.outer is None else SLACK
+            problem = Problem(rows.x, rows.y, rows.task.classes, rows.penalized, slack)
             by_replicate.append([_solved(resources, each, rows, problem) for each in requests])
     return [joined(parts, 1) for parts in zip(*by_replicate, strict=True)]
 
