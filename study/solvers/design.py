@@ -79,7 +79,7 @@ class DesignMatrix:
 
     @property
     def is_tall(self) -> bool:
-        return self.rows > self.x.shape[1]
+        return bool(self.rows > self.x.shape[1])
 
     @cached_property
     def tridiagonal(self) -> Tridiagonal | None:

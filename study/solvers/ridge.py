@@ -14,7 +14,8 @@ def ridge(design: DesignMatrix, strengths: np.ndarray) -> np.ndarray:
     if is_large and (reduced := design.tridiagonal) is not None:
         if design.is_tall:  # w = (xᵀx + nλ)⁻¹·xᵀy
             return reduced.solve(design.y @ design.x, design.rows * strengths)
-        return reduced.solve(design.y, design.rows * strengths) @ design.x  # xᵀ·(xxᵀ + nλ)⁻¹·y
+        # w = xᵀ·(xxᵀ + nλ)⁻¹·y
+        return np.asarray(reduced.solve(design.y, design.rows * strengths) @ design.x)
     # w = V·diag(d/(d² + nλ))·Uᵀy
     spectrum = design.spectrum
     gains = spectrum.values / (spectrum.values**2 + design.rows * strengths[:, None])
