@@ -107,7 +107,7 @@ def around(space: Space, centre: Setting, trials: int) -> Space:
     reach = min(0.5, 0.52 / math.sqrt(trials))
 
     def narrowed(axis: Axis, value: float) -> Axis:
-        if axis.step not in (None, 1):
+        if axis.low == axis.high or axis.step not in (None, 1):
             return axis
         if axis.log:
             low, high = (value * (axis.high / axis.low) ** side for side in (-reach, reach))

@@ -144,3 +144,9 @@ def test_a_lead_in_accuracy_counts_only_beyond_one_standard_error():
     trials = [trial(0, 1.0, val_accuracy=0.8), trial(1, 1.2, val_accuracy=0.83)]
     found = [winners.most_accurate(trials, trials[0], rows).number for rows in (100, 400)]
     assert found == [0, 1]  # The standard errors are 0.04 and 0.02.
+
+
+def test_a_strength_that_is_pinned_at_zero_stays_there():
+    (search,) = searched({"search.ranges.lambda": 0, "search.trials": 32})
+    assert {each.setting["lambda"] for each in search.trials} == {0}
+    assert len(search.trials) >= 32
