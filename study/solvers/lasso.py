@@ -4,8 +4,9 @@ import warnings
 
 import numpy as np
 
+from study.solvers.among import Among
 from study.solvers.design import DesignMatrix
-from study.solvers.quadratic import Factored, working_set
+from study.solvers.quadratic import working_set
 
 # Coordinate descent stops when the duality gap is below this share of the target's variance.
 TOLERANCE = 1e-6
@@ -53,41 +54,17 @@ def _search_signs(design: DesignMatrix, strengths: np.ndarray, ratio: float) -> 
     It stops when the weight of every other column is optimal at zero.
     """
     x, y, rows = design.x, design.y, design.rows
-    among = _Among(x)
+    among = Among(x)
     w, slope = np.zeros(x.shape[1]), -y @ x / rows
     path = np.empty((len(strengths), len(w)))
     for fit, strength in zip(path, strengths, strict=True):
         l1, l2 = strength * ratio, strength * (1 - ratio)
         among.include(working_set(w != 0, np.abs(slope) - l1))
-        while among.chosen.size:
-            at, hessian = among.chosen, among.gram / rows
-            # The damping keeps the Hessian positive definite when λ is within rounding of zero.
-            np.fill_diagonal(hessian, hessian.diagonal() * (1 + 1e-11) + l2)
-            w[at] = Factored(hessian).minimize(w[at], slope[at] + l2 * w[at], np.full(len(at), l1))
+        while (at := among.chosen).size:
+            gradient, penalties = slope[at] + l2 * w[at], np.full(len(at), l1)
+            w[at] = among.quadratic(l2).minimize(w[at], gradient, penalties, support_first=True)
             slope = (w[at] @ among.columns - y) @ x / rows
             if not among.include(working_set(w != 0, np.abs(slope) - l1)):
                 break
         fit[:] = w
     return path
-
-
-class _Among:
-    """A growing choice of the columns of x, with their Gram matrix."""
-
-    def __init__(self, x: np.ndarray) -> None:
-        self._x, self._outside = x, np.ones(x.shape[1], bool)
-        self.chosen = np.zeros(0, int)
-        self.columns = np.zeros((0, len(x)))  # [chosen, n]
-        self.gram = np.zeros((0, 0))
-
-    def include(self, needed: np.ndarray) -> bool:
-        """Adds the columns that the mask picks. Returns whether any of them was new."""
-        new = np.flatnonzero(needed & self._outside)
-        if new.size:
-            self._outside[new] = False
-            old, added = len(self.chosen), self._x[:, new].T
-            self.chosen = np.append(self.chosen, new)
-            self.columns = np.vstack([self.columns, added])
-            border = added @ self.columns.T
-            self.gram = np.vstack([np.hstack([self.gram, border[:, :old].T]), border])
-        return bool(new.size)

@@ -63,7 +63,7 @@ class Newton:
                     model = None
                 among = self._among
                 if not isinstance(model, Factored):
-                    model = Factored(self._hessian + np.diag(_picked(diagonal, among)))
+                    model = Factored(self._hessian, _picked(diagonal, among))
             goal = w.copy()
             goal[among] = model.minimize(w[among], slope[among], _picked(l1, among))
             self._advance(goal - w, l1, l2)

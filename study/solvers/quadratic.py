@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import blas, lapack
 from scipy.sparse.linalg import LinearOperator, cg
 
 MOST_HALVINGS = 8
@@ -26,13 +26,18 @@ class Quadratic(ABC):
     def solve(self, active: np.ndarray, right: np.ndarray) -> np.ndarray:
         """H⁻¹·right among the active coordinates, and zero elsewhere."""
 
-    def minimize(self, start: np.ndarray, gradient: np.ndarray, l1: np.ndarray) -> np.ndarray:
+    def minimize(
+        self, start: np.ndarray, gradient: np.ndarray, l1: np.ndarray, support_first: bool = False
+    ) -> np.ndarray:
         """The w + d that minimizes the function, for w = `start`.
 
         Every move lowers the objective, and the weights that end at zero are exactly zero.
+
+        With `support_first`, the first move leaves the zero weights alone. That saves work after l1
+        has fallen, when many of them only seem worth adding until the others have grown.
         """
         w, slope = start, gradient
-        active = (w != 0) | (l1 == 0) | (np.abs(slope) > l1)
+        active = (w != 0) | (l1 == 0) | ((np.abs(slope) > l1) & (not support_first))
         # The limit only guards against a cycle that rounding could cause.
         for _ in range(10 * len(w)):
             signs = np.where(w != 0, np.sign(w), -np.sign(slope)) * (l1 > 0)
@@ -74,23 +79,38 @@ class Quadratic(ABC):
 
 
 class Factored(Quadratic):
-    """H is a matrix, and each solve is exact."""
+    """H is a matrix plus a diagonal, and each solve is exact."""
 
-    def __init__(self, hessian: np.ndarray) -> None:
-        self._hessian = hessian
+    def __init__(self, matrix: np.ndarray, diagonal: np.ndarray) -> None:
+        self._matrix, self._diagonal = matrix, diagonal
         self._factored: np.ndarray | None = None
 
     def times(self, step: np.ndarray) -> np.ndarray:
-        return np.asarray(self._hessian @ step)
+        return np.asarray(self._matrix @ step + self._diagonal * step)
 
     def solve(self, active: np.ndarray, right: np.ndarray) -> np.ndarray:
         if self._factored is None or not np.array_equal(active, self._factored):
-            block = self._hessian.compress(active, 0).compress(active, 1)
-            self._factor = cho_factor(block.T, lower=True, overwrite_a=True, check_finite=False)
-            self._factored = active.copy()
+            block = self._matrix.compress(active, 0).compress(active, 1)
+            self._solve, self._factored = cholesky(block, self._diagonal[active]), active.copy()
         step = np.zeros(len(right))
-        step[active] = cho_solve(self._factor, right[active], check_finite=False)
+        step[active] = self._solve(right[active])
         return step
+
+
+def cholesky(
+    matrix: np.ndarray, diagonal: np.ndarray | float
+) -> Callable[[np.ndarray], np.ndarray]:
+    """Solves for a symmetric matrix plus a diagonal. It overwrites the matrix.
+
+    It calls LAPACK directly, since for small matrices `cho_factor` adds a third to the time.
+    """
+    if not matrix.size:
+        return np.copy
+    matrix.flat[:: len(matrix) + 1] += diagonal
+    factor, failure = lapack.dpotrf(matrix.T, lower=True, clean=False, overwrite_a=True)
+    if failure:
+        raise np.linalg.LinAlgError("The Hessian is not positive definite.")
+    return lambda b: blas.dtrsv(factor, blas.dtrsv(factor, b, lower=True), lower=True, trans=True)
 
 
 class Iterative(Quadratic):

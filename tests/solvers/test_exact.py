@@ -119,6 +119,20 @@ def test_a_path_on_wide_correlated_data_is_optimal(ratio):
         assert_allclose(pull[w != 0], strength * ratio * np.sign(w[w != 0]), rtol=1e-5)
 
 
+@pytest.mark.parametrize("strength", [0.3, 1e-2, 1e-3, 1e-7])
+def test_an_elastic_net_that_keeps_more_columns_than_rows_matches_the_closed_form(strength):
+    """Once the signs are known, the weights solve one linear system."""
+    x, y = draw(20, 120)
+    x, y = x - x.mean(0), y - y.mean()
+    [[w]], _ = Problem(x, y).solve("elastic_net", [{"lambda": strength, "l1_ratio": 0.05}])
+    kept, l1, l2 = x[:, w != 0], 0.05 * strength, 0.95 * strength
+    assert kept.shape[1] > 20
+    hessian = kept.T @ kept / 20 + l2 * np.eye(kept.shape[1])
+    expected = np.linalg.solve(hessian, kept.T @ y / 20 - l1 * np.sign(w[w != 0]))
+    assert_allclose(w[w != 0], expected, atol=1e-3 if strength < 1e-6 else 1e-9)
+    assert np.abs((y - x @ w) @ x[:, w == 0] / 20).max() <= l1 * (1 + 1e-3)
+
+
 def test_degrees_of_freedom_are_the_trace_of_the_hat_matrix():
     x, y = draw(30, 8)
     penalized = np.arange(8) >= 2
