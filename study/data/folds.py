@@ -16,9 +16,10 @@ def fold(table: Table, experiment: ResolvedExperiment, draw: Draw, task: Task) -
     y, y_held = table.target[train], table.target[held]
     encoder, unpenalized, shift, scale = None, [], 0.0, 1.0
     if isinstance(table.features, pd.DataFrame):
-        rows = table.features.iloc[train]
-        encoder = Encoder.fit(rows, table.missing, table.decimal, table.missing_indicators)
-        x, x_held = encoder.transform(rows), encoder.transform(table.features.iloc[held])
+        encoder, x = Encoder.fit_transform(
+            table.features.iloc[train], table.missing, table.decimal, table.missing_indicators
+        )
+        x_held = encoder.transform(table.features.iloc[held])
         unpenalized = [at for at, name in enumerate(encoder.sources) if name in table.unpenalized]
         if task.rescalable:
             # A network needs a target of unit scale. A linear model does not, and an unscaled

@@ -134,7 +134,7 @@ def test_months_before_a_point_are_read_like_iso_months(settings, style, tmp_pat
 
 def test_a_few_months_are_categories_that_new_rows_can_match():
     frame = NOISE.assign(c=np.resize(["01.2020", "02.2020", "10.2021"], ROWS))
-    encoder = Encoder.fit(read(frame).features)
+    encoder, _ = Encoder.fit_transform(read(frame).features)
     assert encoder.levels["c"] == sorted(label(cell, ".") for cell in frame.c[:3])
 
 

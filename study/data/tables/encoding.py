@@ -177,14 +177,17 @@ class Encoder:
         self._starts = np.cumsum([0, *(widths + self._gapped)])
 
     @classmethod
-    def fit(
+    def fit_transform(
         cls,
         features: pd.DataFrame,
         missing: Sequence[str] = (),
         decimal: str = ".",
         indicators: bool = True,
-    ) -> Self:
-        """Learns the levels, means and population standard deviations from these rows alone."""
+    ) -> tuple[Self, np.ndarray]:
+        """Learns the levels, means and population standard deviations from these rows alone.
+
+        Returns the encoder, and these rows encoded.
+        """
         cells = Cells(missing, decimal)
         columns = [str(name) for name in features.columns.tolist()]
         numeric, levels = _hold_numbers(features), {}
@@ -210,7 +213,9 @@ class Encoder:
         values[absent] = 0
         deviation = np.sqrt(np.einsum("ij,ij->j", values, values) / len(values))
         encoder.scale = np.where(deviation > 0, deviation, 1.0)
-        return encoder
+        values /= encoder.scale
+        values[:, encoder.constant] = 0
+        return encoder, values
 
     def transform(self, rows: pd.DataFrame) -> np.ndarray:
         """A float64 matrix [row, encoded column]. Raises ValueError for an unreadable cell."""
@@ -302,8 +307,10 @@ class Encoder:
         places, labels = self._cells.coded(column)
         unseen, absent = known.get(OTHER, -1), known.get(ABSENT, -1)
         codes = np.array([*(known.get(t, unseen) for t in labels), absent])[places]
-        indicated = np.arange(len(levels) - len(self._indicated(name)), len(levels))
-        return np.where(codes[:, None] < 0, np.nan, codes[:, None] == indicated)
+        indicators, is_known = np.zeros((len(codes), len(levels))), codes >= 0
+        indicators[is_known, codes[is_known]] = 1
+        indicators[~is_known] = np.nan
+        return indicators[:, len(levels) - len(self._indicated(name)) :]
 
 
 def _hold_numbers(frame: pd.DataFrame) -> np.ndarray:

@@ -16,6 +16,12 @@ from study.data.tables import encoding
 from study.data.tables.encoding import Cells, Encoder, number
 
 
+def fitted(features, **options):
+    encoder, encoded = Encoder.fit_transform(features, **options)
+    np.testing.assert_array_equal(encoded, encoder.transform(features))
+    return encoder
+
+
 @pytest.fixture
 def features():
     return pd.DataFrame(
@@ -28,7 +34,7 @@ def features():
 
 
 def test_two_levels_give_one_indicator_and_more_give_one_each(features):
-    encoder = Encoder.fit(features)
+    encoder = fitted(features)
     assert encoder.names == ["age", "member=True", "zone=1", "zone=10", "zone=2"]
     assert encoder.sources == ["age", "member", "zone", "zone", "zone"]
     root = np.sqrt(3)
@@ -37,7 +43,7 @@ def test_two_levels_give_one_indicator_and_more_give_one_each(features):
 
 
 def test_a_level_of_other_rows_is_not_learned(features):
-    assert "held out" not in Encoder.fit(features).to_json()
+    assert "held out" not in fitted(features).to_json()
 
 
 def test_matches_scikit_learn_on_new_rows():
@@ -46,7 +52,7 @@ def test_matches_scikit_learn_on_new_rows():
     values[rng.random(values.shape) < 0.2] = np.nan
     frame = pd.DataFrame(values, columns=list("abcde"))
     expected = make_pipeline(SimpleImputer(add_indicator=True), StandardScaler()).fit(values[:40])
-    encoded = Encoder.fit(frame[:40]).transform(frame[40:])
+    encoded = fitted(frame[:40]).transform(frame[40:])
     values_then_indicators = np.hstack([encoded[:, ::2], encoded[:, 1::2]])
     np.testing.assert_allclose(values_then_indicators, expected.transform(values[40:]), atol=1e-13)
 
@@ -54,8 +60,8 @@ def test_matches_scikit_learn_on_new_rows():
 def test_missing_is_a_level_and_a_tick_box_keeps_its_word():
     frame = pd.DataFrame({"tick": ["yes", None, None], "zone": ["a", "b", "NA"], "n": [1, None, 3]})
     expected = ["tick=yes", "zone=(missing)", "zone=a", "zone=b", "n", "n=(missing)"]
-    assert Encoder.fit(frame).names == expected
-    assert Encoder.fit(frame, indicators=False).names == ["tick=yes", "zone=b", "n"]
+    assert fitted(frame).names == expected
+    assert fitted(frame, indicators=False).names == ["tick=yes", "zone=b", "n"]
 
 
 @pytest.mark.parametrize(
@@ -71,13 +77,11 @@ def test_missing_is_a_level_and_a_tick_box_keeps_its_word():
     ],
 )
 def test_a_column_that_varies_only_by_rounding_is_constant(values, constant):
-    assert Encoder.fit(pd.DataFrame({"a": values})).constant.tolist() == [constant]
+    assert fitted(pd.DataFrame({"a": values})).constant.tolist() == [constant]
 
 
 def test_constant_and_empty_columns_are_exactly_zero():
-    encoder = Encoder.fit(
-        pd.DataFrame({"a": [0.1] * 7, "b": np.nan, "c": pd.Categorical(["x"] * 7)})
-    )
+    encoder = fitted(pd.DataFrame({"a": [0.1] * 7, "b": np.nan, "c": pd.Categorical(["x"] * 7)}))
     assert encoder.scale.tolist() == [1, 1, 1, 1]
     rows = pd.DataFrame({"a": [0.1, 900], "b": [4, None], "c": ["x", "y"]})
     assert not encoder.transform(rows).any()
@@ -92,7 +96,7 @@ def test_constant_and_empty_columns_are_exactly_zero():
     ],
 )
 def test_raw_rows_encode_as_the_table_did(features, row):
-    encoder = Encoder.fit(features)
+    encoder = fitted(features)
     np.testing.assert_array_equal(
         encoder.transform(pd.DataFrame([row])), encoder.transform(features)[1:2]
     )
@@ -100,34 +104,34 @@ def test_raw_rows_encode_as_the_table_did(features, row):
 
 @pytest.mark.parametrize("cell", [None, np.nan, pd.NA, "", "?", "NA", -99, -99.0, "-99.0", "gone"])
 def test_missing_values_take_the_mean_where_training_had_none(features, cell):
-    encoder = Encoder.fit(features, missing=["-99", "gone"])
+    encoder = fitted(features, missing=["-99", "gone"])
     assert not encoder.transform(pd.DataFrame([dict.fromkeys(features, cell)])).any()
 
 
 def test_an_unseen_category_is_not_taken_for_the_baseline(features):
     row = pd.DataFrame([{"age": 3, "member": "maybe", "zone": 77}])
-    assert Encoder.fit(features).transform(row).tolist() == [[1, 0, 0, 0, 0]]
+    assert fitted(features).transform(row).tolist() == [[1, 0, 0, 0, 0]]
 
 
 @pytest.mark.parametrize(("age", "message"), [("old", "'age'.*'old'"), (np.inf, "'age'.*infinite")])
 def test_a_bad_number_is_named(features, age, message):
     with pytest.raises(ValueError, match=message):
-        Encoder.fit(features).transform(features.assign(age=age))
+        fitted(features).transform(features.assign(age=age))
 
 
 def test_an_absent_column_is_named(features):
     with pytest.raises(ValueError, match="no column 'zone'"):
-        Encoder.fit(features).transform(features.drop(columns="zone"))
+        fitted(features).transform(features.drop(columns="zone"))
 
 
 def test_transform_leaves_its_input_alone():
     frame = pd.DataFrame({"a": [1.0, np.nan, 3.0]})
-    Encoder.fit(frame).transform(frame)
+    fitted(frame).transform(frame)
     np.testing.assert_array_equal(frame["a"], [1, np.nan, 3])
 
 
 def test_the_file_alone_restores_an_encoder_exactly(features):
-    encoder = Encoder.fit(features, decimal=",")
+    encoder = fitted(features, decimal=",")
     restored = runpy.run_path(encoding.__file__)["Encoder"].from_json(encoder.to_json())
     rows = features.assign(age=["1,0", "3", "1", "3,00"])
     np.testing.assert_array_equal(restored.transform(rows), encoder.transform(features))

@@ -219,7 +219,7 @@ def test_public_files_need_only_a_target(name, target, shape, task):
 
 def test_longley_keeps_ten_digits_through_the_encoder():
     table = public("longley.csv", "y")
-    encoder = Encoder.fit(table.features)
+    encoder, _ = Encoder.fit_transform(table.features)
     centred = table.target - table.target.mean()
     weights = np.linalg.lstsq(encoder.transform(table.features), centred)[0] / encoder.scale
     certified = [-3482258.63459582, 15.0618722713733, -0.0358191792925910, -2.02022980381683]

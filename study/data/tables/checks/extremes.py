@@ -80,7 +80,7 @@ def _loss_against_the_rest(features: pd.DataFrame, y: np.ndarray, rows: np.ndarr
     """
     others = np.delete(np.arange(len(y)), rows)
     sample = np.random.default_rng(0).permutation(others)[:_MOST_ROWS]
-    encoder = Encoder.fit(features.iloc[sample])
-    ridge = RidgeCV(np.logspace(-3, 3, 7)).fit(encoder.transform(features.iloc[sample]), y[sample])
+    encoder, x = Encoder.fit_transform(features.iloc[sample])
+    ridge = RidgeCV(np.logspace(-3, 3, 7)).fit(x, y[sample])
     errors = (ridge.predict(encoder.transform(features.iloc[rows])) - y[rows]) ** 2
     return np.asarray(errors / max(-ridge.best_score_ * len(others), np.finfo(float).tiny ** 0.25))

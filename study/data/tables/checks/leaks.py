@@ -45,8 +45,8 @@ def leak_cautions(
 
 def _formula_columns(features: pd.DataFrame, y: np.ndarray) -> list[str]:
     """The columns of which y is a weighted sum or, in logarithms, a product, ratio or power."""
-    encoder = Encoder.fit(features)
-    x, sources = encoder.transform(features), np.array(encoder.sources, dtype=object)
+    encoder, x = Encoder.fit_transform(features)
+    sources = np.array(encoder.sources, dtype=object)
     numbers = features.select_dtypes("number")
     gaps = features.isna().to_numpy()[:, features.columns.get_indexer(sources)]
     designs = [(x, gaps & pd.Index(sources).isin(numbers.columns), sources)]
