@@ -205,6 +205,10 @@ class Regularizer:
     def is_l1(self) -> bool:
         return len(self.strengths) == 1 and self.threshold is not None
 
+    def epochs_trained(self, setting: Setting, planned: int) -> int:
+        """The planned number of epochs, or fewer if this setting stops early."""
+        return int(min(planned, self.last_epoch(setting))) if self.last_epoch else planned
+
     def coefficients(self, setting: Setting) -> tuple[float, float]:
         """The coefficients of ‖w‖₁ and of ½‖w‖²."""
         l1, l2 = (hook(setting) if hook else 0 for hook in (self.threshold, self.decay))

@@ -65,7 +65,7 @@ def decayed(module: nn.Module, experiment: Experiment) -> dict[str, bool]:
     return flags
 
 
-def penalized(module: nn.Module, experiment: Experiment) -> list[nn.Parameter]:
-    return [
-        module.get_parameter(name) for name, flag in decayed(module, experiment).items() if flag
-    ]
+def penalized(module: nn.Module, experiment: Experiment) -> dict[str, nn.Parameter]:
+    """The regularized parameters, by name."""
+    flags = decayed(module, experiment)
+    return {name: module.get_parameter(name) for name, flag in flags.items() if flag}

@@ -89,7 +89,7 @@ def starting_weights(experiment: ResolvedExperiment, whole: Replicate, code: Use
         refused(_FAILED),
         building.started(experiment, replicate, code, {}) as module,
     ):
-        if not (weights := penalized(module, experiment)):
+        if not (weights := [*penalized(module, experiment).values()]):
             raise BadInput(
                 "No parameter of the model is regularized. Name some in model.decay_mask."
             )

@@ -139,6 +139,12 @@ def test_each_arm_is_the_same_stacked_and_alone(arm, strengths, optimizer):
     assert np.abs(stacked[0] - bench.curves("none", {"lr": 0.05})[0]).max() > 1e-3
 
 
+def test_a_stack_samples_the_same_training_rows_as_a_fit_alone():
+    bench = Bench({"stacked": True, "batch_size": 128}, data=rows(600), model=normed)
+    stacked = bench.curves("l2", *SETTINGS)
+    assert_allclose(stacked, [bench.curves("l2", setting)[0] for setting in SETTINGS], atol=1e-7)
+
+
 class Tied(nn.Module):
     def __init__(self):
         super().__init__()

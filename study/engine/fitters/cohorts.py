@@ -39,18 +39,15 @@ def _trained(request: Request, replicates: Sequence[Replicate], resources: Resou
     trials, epochs = len(request.settings), experiment.training.epochs
     watch: Watch | None = request.pruner(trials) if request.pruner else None
     groups = _stackable(replicates, Stacking(experiment).cohort_shape(request.size, trials)[1])
+    planned = np.array([regularizer.epochs_trained(each, epochs) for each in request.settings])
     pruned_at, parts = np.zeros(trials, int), []
     for group in groups:
         members = Members(experiment, regularizer, request.settings, [replicates[i] for i in group])
-        planned = np.full(trials, epochs)
-        if regularizer.last_epoch is not None:
-            stops = regularizer.last_epoch(members.columns)[:, 0].clamp(max=epochs)
-            planned = stops.long().numpy(force=True)
         last = np.where(pruned_at > 0, pruned_at, planned)
         seed = seeds.derived(members.replicates[0].seed, "start")  # for the user's module
         with Randomness(resources.code.functions).seeded(seed, experiment.training.device):
             cohort = Cohort(model_for(experiment).stacked(members, resources.code), members)
-            ceiling = DIVERGENCE * cohort.measure()[..., :NORM].abs().amax(-1).numpy(force=True)
+            ceiling = DIVERGENCE * cohort.measure(is_last=False)[..., :NORM].abs().amax(-1)
             layers = _Layers(cohort, is_wanted=request.wanted == "scores")
             curves = train(cohort, checkpoints(epochs), last, watch, layers.note)
         pruned_at, watch = np.where(last < planned, last, 0), None
@@ -121,7 +118,7 @@ def _outcome(
     request: Request,
     cohort: Cohort,
     measured: torch.Tensor,
-    ceiling: np.ndarray,
+    ceiling: torch.Tensor,
     pruned_at: np.ndarray,
 ) -> Outcome:
     units = np.array([replicate.y_scale**2 for replicate in cohort.members.replicates])
@@ -134,7 +131,7 @@ def _outcome(
         final=np.concatenate(
             [curves[:, :, -1, :L1_NORM], sizes.transpose(0, 1).numpy(force=True)], -1
         ),
-        ceiling=ceiling.T * units,
+        ceiling=ceiling.numpy(force=True).T * units,
         pruned_at=np.repeat(pruned_at[:, None], len(units), 1),
         fitted=_fitted(resources, request, cohort),
     )

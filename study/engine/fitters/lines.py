@@ -83,7 +83,7 @@ def training_loop(
         n: setting.get(n, o.neutral) for n, o in experiment.regularizers.items() if not o.penalty
     }
     built = ", ".join(f"{name}={_literal(value)}" for name, value in own.items())
-    last = regularizer.last_epoch(setting) if regularizer.last_epoch else training.epochs
+    last = regularizer.epochs_trained(setting, training.epochs)
     return "\n".join(
         [
             f"# `model` is newly built{f', with {built}' * bool(own)}.",
@@ -96,7 +96,7 @@ def training_loop(
             *_optimizer(training, exceptions, setting["lr"], 0 if training.has_l2_in_loss else l2),
             *schedule,
             *filled(arm.setup),
-            f"for epoch in range({_literal(min(last, training.epochs))}):",
+            f"for epoch in range({_literal(last)}):",
             "    model.train()",
             "    for batch in loader:",
             indent("\n".join(step), " " * 8),

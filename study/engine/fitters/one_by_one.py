@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import torch
@@ -51,7 +51,8 @@ def trained(request: Request, replicates: Sequence[Replicate], resources: Resour
         return joined([_shared(request, replicate, resources) for replicate in replicates], 1)
     regularizer = request.experiment.regularizer(request.arm, resources.code.functions)
     (setting,), watch = request.settings, request.pruner(1) if request.pruner else None
-    parts, last, pruned_at = [], _last_epoch(request, setting), 0
+    last = regularizer.epochs_trained(setting, request.experiment.training.epochs)
+    parts, pruned_at = [], 0
     for replicate in replicates:
         scorer = Scorer(request.experiment, replicate, request.wanted == "scores")
         history = History(scorer, last, watch)
@@ -64,20 +65,14 @@ def trained(request: Request, replicates: Sequence[Replicate], resources: Resour
     return joined(parts, 1)
 
 
-def _last_epoch(request: Request, setting: Setting) -> int:
-    epochs = request.experiment.training.epochs
-    stop = request.experiment.regularizer(request.arm).last_epoch
-    return int(min(epochs, stop(setting))) if stop else epochs
-
-
 def _shared(request: Request, replicate: Replicate, resources: Resources) -> Outcome:
     """Scores several last epochs, or several averages of the weights, in one training."""
     regularizer, settings = request.experiment.regularizer(request.arm), request.settings
     scorer = Scorer(request.experiment, replicate, in_full=False)
-    stops = [_last_epoch(request, setting) for setting in settings]
-    histories = [History(scorer, max(stops), stops=stops) for _ in settings]
-    if not regularizer.average:  # then all trials score the same weights
-        histories = histories[:1] * len(settings)
+    stops = [regularizer.epochs_trained(s, request.experiment.training.epochs) for s in settings]
+    history = partial(History, scorer, max(stops), stops=stops)
+    # Without an average, all trials score the same weights, and so share one history.
+    histories = [history() for _ in settings] if regularizer.average else [history()] * len(stops)
     longest = histories[at := stops.index(max(stops))]
     others = [pair for pair in zip(settings, histories, strict=True) if pair[1] is not longest]
     with _fitted(resources, regularizer, settings[at], longest, others) as (module, _):

@@ -8,7 +8,7 @@ import numpy as np
 from torch import nn
 
 from study.training import pulse
-from study.training.decay_mask import decayed
+from study.training.decay_mask import penalized
 from study.training.outcome import NORM, TRAIN, Watch, checkpoints, judged_column
 from study.training.plain.scorer import Point, Scorer
 
@@ -40,23 +40,17 @@ class History:
         self.layer_norms: dict[int, dict[str, float]] = {}  # by epoch, in a confirmation
         self.reads_stop = False  # whether the user's loop has looked at the last epoch
 
-    def _weights(self, module: nn.Module) -> dict[str, nn.Parameter]:
-        """The penalized ones. They are looked up each time, since a loop may change its layers."""
-        names = (name for name, flag in decayed(module, self.scorer.experiment).items() if flag)
-        return {name: module.get_parameter(name) for name in names}
-
     def _point(self, module: nn.Module, is_complete: bool) -> Point:
-        return self.scorer.point(module, [*self._weights(module).values()], is_complete)
-
-    def _note_layers(self, module: nn.Module) -> None:
+        # The weights are looked up each time, since a loop may change its layers.
+        weights = penalized(module, self.scorer.experiment)
         if self.scorer.in_full:
             self.layer_norms[self.epoch] = {
                 name.removesuffix(".weight"): weight.detach().norm().item()
-                for name, weight in self._weights(module).items()
+                for name, weight in weights.items()
             }
+        return self.scorer.point(module, [*weights.values()], is_complete)
 
     def begin(self, module: nn.Module) -> None:
-        self._note_layers(module)
         self.start = float(np.abs(self._point(module, False).columns[:NORM]).max())
 
     def scores(self, epoch: int) -> bool:
@@ -72,7 +66,6 @@ class History:
             self._stops -= due
 
     def _score(self, module: nn.Module, epoch: int) -> None:
-        self._note_layers(module)
         self._latest = self._point(module, is_complete=epoch == self.last)
         columns = self._points[epoch] = self._latest.columns
         self.has_failed = math.isnan(columns[TRAIN])
@@ -91,7 +84,7 @@ class History:
             columns = final.columns if epoch >= self.epoch else self._points.get(epoch, columns)
             curves.append(columns)
         curves[-1] = final.columns
-        weights = self._weights(module).values()
+        weights = penalized(module, self.scorer.experiment).values()
         l1_norm = sum(weight.abs().sum().item() for weight in weights)
         return Ending(
             np.array(curves), final, l1_norm, sum(int(w.count_nonzero()) for w in weights)

@@ -76,7 +76,7 @@ class Steps:
         """`count` is the number of steps that the schedule spans."""
         self.module, self.regularizer, self.setting = module, regularizer, setting
         self.training = training = experiment.training
-        self.weights = penalized(module, experiment)
+        self.weights = [*penalized(module, experiment).values()]
         chosen = {id(weight) for weight in self.weights}
         others = [p for p in module.parameters() if p.requires_grad and id(p) not in chosen]
         l1, l2 = regularizer.coefficients(setting)

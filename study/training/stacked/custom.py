@@ -94,9 +94,9 @@ class StackedModule(Stacked):
         """One trial's parameters and buffers."""
         return {name: tensor.detach()[trial] for name, tensor in self.state.items()}
 
-    def measure(self) -> Tensor:
+    def measure(self, is_last: bool) -> Tensor:
         points = []
         for state in map(self.member, range(self.trials)):
             weights = [state[name] for name, flag in self.flags.items() if flag]
-            points.append(self.scorer.point(self.net, weights, True, partial(self._run, state)))
+            points.append(self.scorer.point(self.net, weights, is_last, partial(self._run, state)))
         return torch.tensor([[point.columns for point in points]], dtype=torch.float64)

@@ -70,9 +70,9 @@ class Cohort:
         errors = [[m.error(r.row_values(m, own, y), y) for m in r.metrics] for r, own, y in arrays]
         return torch.cat([loss[..., None], torch.from_numpy(np.array(errors)).mT.to(loss)], -1)
 
-    def measure(self) -> Tensor:
+    def measure(self, is_last: bool) -> Tensor:
         """One point of the curves: [replicate, trial, column]."""
-        if (own := self.model.measure()) is not None:
+        if (own := self.model.measure(is_last)) is not None:
             return own
         norm = torch.linalg.vector_norm(penalized_weights(self.model.parameters), dim=-1)
         if not self.members.replicates[0].metrics:
@@ -130,7 +130,7 @@ def train(
         pulse.reached(epoch)
         if epoch in marks:
             with average.applied() if average else nullcontext():
-                points.append(cohort.measure())
+                points.append(cohort.measure(is_last=epoch >= last.max()))
                 observe(epoch)
             if watch is not None:
                 hopeless = watch(epoch, points[-1][0, :, judged].numpy(force=True))
@@ -144,7 +144,7 @@ def train(
             tensor[:, trial] = values
     if average:
         average.apply()
-    final = points[-1] if epoch in marks and not stopped else cohort.measure()
+    final = points[-1] if epoch in marks and not stopped else cohort.measure(is_last=True)
     curves = torch.stack(points + [final] * (len(checkpoints) - len(points)), 2)
     over = torch.from_numpy(np.array(checkpoints) >= last[:, None]).to(curves.device)
     return torch.where(over[..., None], final[:, :, None], curves)

@@ -94,8 +94,8 @@ class Stacked(ABC):
         """For a network: the norm [replicate, trial] of each layer's weights."""
         return {}
 
-    def measure(self) -> Tensor | None:
-        """`Cohort.measure`, if the model scores itself."""
+    def measure(self, is_last: bool) -> Tensor | None:
+        """`Cohort.measure`, if the model scores itself. Only the last point needs all rows."""
         return None
 
     def module(self) -> nn.Module:
