@@ -51,11 +51,13 @@ def compare(
     explaining = Explaining(engine, plan, choices) if linear else None
     unexplained = {name: searches[name][0] for name in plan.arms if not linear}
     # A table's report has the coefficients of every arm. Otherwise one final fit is enough.
-    refitted = {arm: choices[arm] for arm in plan.arms if linear and description}
-    refits = _start_refits(engine, refitted)
+    table = description if linear else None
+    refits = table and _start_refits(engine, {arm: choices[arm] for arm in plan.arms})
     profiles = start_profiles(engine, choices, unexplained)
     results = confirm(engine, plan, choices | _most_accurate(plan, searches))
     standings = Standings(plan, searches, results)
+    recommended = standings.recommended
+    refits = refits or _start_refits(engine, {recommended: choices[recommended]})
     zero_start = _zero_start(engine, plan, tune, standings.featured)
     references = {name: results[name] for name in plan.references} | zero_start
     if mean := references.get(MEAN_PREDICTOR):
@@ -72,11 +74,6 @@ def compare(
     if explaining:
         arms = {n: a.model_copy(update=explaining.arm(n, results[n])) for n, a in arms.items()}
         design = design.model_copy(update={"separable": explaining.summary.separable})
-    recommended = standings.recommended
-    fits = refits() or _start_refits(engine, {recommended: choices[recommended]})()
-    if linear and description:
-        for arm, fit in fits.items():
-            arms[arm].coefficients = coefficients(fit.fitted, description.classes)
     judge, from_zero = standings.judge, [result.error for result in zero_start.values()]
     comparison = Comparison(
         value=value,
@@ -96,6 +93,10 @@ def compare(
         ranked = sorted(plan.arms, key=lambda name: searches[name][0].winner.error)
         comparison.gain = measure_gain(engine, plan, choices, results, standings.featured)
         comparison.decay = measure_decay(plan, results, [standings.featured, *ranked])
+    fits = refits()
+    if table:
+        for arm, fit in fits.items():
+            comparison.arms[arm].coefficients = coefficients(fit.fitted, table.classes)
     return comparison, fits[recommended]
 
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 
-from study.engine.executors import Pool
+from study.engine.executors import Inline, Pool
 from study.engine.fitters import fitter_for
 from study.engine.meter import Meter, Task, work_of
 from study.engine.requests import Request
@@ -27,7 +27,16 @@ class Engine:
         self._places = threading.Semaphore(at_once or 2**31)
 
     def submit(self, requests: Sequence[Request]) -> Callable[[], list[Outcome]]:
-        """Starts the work. The function returned waits for it."""
+        """Starts the work. The function returned waits for it.
+
+        Without workers, the work is done in that function. So what the caller does in the
+        meantime, such as sending trials to be written, never waits for it.
+        """
+        if isinstance(self.pool.executor, Inline):
+            return lambda: self._submitted(requests)()
+        return self._submitted(requests)
+
+    def _submitted(self, requests: Sequence[Request]) -> Callable[[], list[Outcome]]:
         grids = [fitter_for(request.experiment).cut(request) for request in requests]
         tasks: dict[object, list[Request]] = defaultdict(list)
         for piece in (piece for grid in grids for row in grid for piece in row):

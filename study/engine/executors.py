@@ -27,6 +27,9 @@ T = TypeVar("T")
 _SINGLE_THREADED = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"
 )
+# glibc gives large freed blocks back to the system, and each new array then faults its pages in
+# again. That takes a tenth of a solver's time, so a worker keeps up to 128 MB of them.
+_KEEPING_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**27)}
 _installed: list[Resources | None] = []  # in a local worker: the study's, sent once
 
 
@@ -99,7 +102,7 @@ def local_pool(
         workers,
         initializer=_start_worker,
         initargs=(os.getpid(), _Parcel(resources), imports),
-        env=_SINGLE_THREADED,
+        env=_SINGLE_THREADED | _KEEPING_MEMORY,
     )
     try:
         with warnings.catch_warnings():

@@ -1,5 +1,6 @@
 """Starts a study's workers."""
 
+import os
 from collections.abc import Callable
 from concurrent.futures import Executor
 from contextlib import ExitStack
@@ -8,6 +9,7 @@ import loky
 
 from study.config.options import Options
 from study.config.resolved import ResolvedExperiment
+from study.config.sweeps import sweep_values
 from study.engine.cluster import cluster_pool
 from study.engine.executors import Inline, Pool, local_pool
 from study.engine.fitters import fitter_for
@@ -18,6 +20,7 @@ from study.training.models import model_for
 
 WORKER_BYTES = 2**29  # of the libraries that a worker imports
 QUICK_COLUMNS, QUICK_CELLS = 25, 50_000
+QUICK_TRIALS = 400
 
 
 def _load_writer() -> None:
@@ -51,6 +54,18 @@ def _is_quick_to_fit(experiment: ResolvedExperiment, resources: Resources) -> bo
     return width <= QUICK_COLUMNS and width * len(table.target) <= QUICK_CELLS
 
 
+def _is_quick_to_write(experiment: ResolvedExperiment) -> bool:
+    """Whether this process can write all trials while the workers fit.
+
+    Then the workers need not import MLflow. That holds on a SQLite store, unless there are very
+    many trials, or they are stacked fits of a built-in model, which take less time than their runs.
+    """
+    trials = experiment.search.trials * len(experiment.arms) * len(sweep_values(experiment))
+    is_local = os.environ.get("MLFLOW_TRACKING_URI", "sqlite:").startswith("sqlite:")
+    is_slow_to_fit = experiment.training.exact or not model_for(experiment).built_in
+    return is_local and is_slow_to_fit and trials <= QUICK_TRIALS
+
+
 def start_workers(
     stack: ExitStack,
     experiment: ResolvedExperiment,
@@ -58,7 +73,7 @@ def start_workers(
     options: Options,
     note: Callable[[str], None],
 ) -> tuple[Pool, Executor]:
-    """Starts the workers that fit, and those that write to the store. Local workers do both."""
+    """Starts the workers that fit, and those that write to the store. They may be the same."""
     workers = options.workers or default_workers(experiment, resources)
     if (workers > 1 or options.scheduler) and (problem := resources.source.why_unsendable()):
         if options.workers or options.scheduler:
@@ -78,6 +93,8 @@ def start_workers(
         return here, here.executor
     if not options.workers and _is_quick_to_fit(experiment, resources):
         return here, writers(1)
-    imports = _load_writer, fitter_for(experiment).load
-    pool = stack.enter_context(local_pool(workers, resources, imports))
+    load_fitter = fitter_for(experiment).load
+    if _is_quick_to_write(experiment):
+        return stack.enter_context(local_pool(workers, resources, [load_fitter])), here.executor
+    pool = stack.enter_context(local_pool(workers, resources, [_load_writer, load_fitter]))
     return pool, pool.executor

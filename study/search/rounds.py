@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -212,6 +213,14 @@ def link(searches: Sequence[Search]) -> None:
         search.peers = linked
 
 
+class _Asked(NamedTuple):
+    """A round that is yet to be trained."""
+
+    search: Search
+    extensions: int  # of the search, when it asked
+    requests: list[Request]
+
+
 def run(
     engine: Engine,
     searches: Sequence[Search],
@@ -231,16 +240,24 @@ def run(
                 search.tell(stored)
                 keep(search, stored, False)
                 restored = True
-            asked += [(search, search.extensions, requests) for requests in search.ask()]
+            asked += [_Asked(search, search.extensions, requests) for requests in search.ask()]
         if not (asked or restored):
             break
-        wait = engine.submit([request for *_, requests in asked for request in requests])
-        meanwhile()
-        outcomes = iter(wait())
-        for search, extensions, requests in asked:
-            outcome = joined([next(outcomes) for _ in requests], 0)
-            if search.extensions == extensions:  # else this round was asked for the older range
-                settings = [setting for request in requests for setting in request.settings]
-                search.tell(finished := scored(search.arm, settings, outcome, len(search.trials)))
-                keep(search, finished, True)
+        # The searches on all rows come first, so that their trials are written while the folds run.
+        parts = ([a for a in asked if (a.search.outer is None) == first] for first in (True, False))
+        waits = [
+            (part, engine.submit([request for each in part for request in each.requests]))
+            for part in parts
+            if part
+        ]
+        for part, wait in waits:
+            meanwhile()
+            outcomes = iter(wait())
+            for search, extensions, requests in part:
+                outcome = joined([next(outcomes) for _ in requests], 0)
+                if search.extensions == extensions:  # else it was asked for the older range
+                    settings = [setting for request in requests for setting in request.settings]
+                    finished = scored(search.arm, settings, outcome, len(search.trials))
+                    search.tell(finished)
+                    keep(search, finished, True)
     meanwhile()
