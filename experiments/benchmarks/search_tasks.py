@@ -280,10 +280,66 @@ def votes() -> dict:
     return _study(draw, 400, lambda: _dense(20, 64, 4), epochs=20, batch_size=40, warmup_epochs=1)
 
 
-HELD_OUT = pulses, new_target, products, votes
+def echoes() -> dict:
+    """A convolutional network tells whether a spike is followed by a spike, a dip or neither."""
+
+    def draw(count: int) -> Rows:
+        x, y = 0.5 * torch.randn(count, 20), torch.randint(3, (count,))
+        places = torch.randint(18, (count, 1)) + torch.tensor([0, 2])
+        spikes = 2 * torch.stack([torch.ones(count), y - 1], 1)
+        return x.scatter_add(1, places, spikes)[:, None], y
+
+    def model() -> nn.Module:
+        return nn.Sequential(nn.Conv1d(1, 16, 3), nn.ReLU(), nn.Flatten(), nn.Linear(16 * 18, 3))
+
+    return _study(draw, 256, model, epochs=40, batch_size=64, schedule="cosine", stacked=True)
+
+
+def odd_digits() -> dict:
+    """A network that learned to remove noise from digits goes on to tell odd ones from even."""
+    (x, y), net = _digits(0), _dense(64, 48, 64)
+    optimizer = torch.optim.Adam(net.parameters(), 0.01)
+    for batch in torch.randint(1_000, len(x), (300, 128)):
+        optimizer.zero_grad()
+        nn.functional.mse_loss(net(x[batch] + 0.5 * torch.randn(128, 64)), x[batch]).backward()
+        optimizer.step()
+
+    def model() -> nn.Module:
+        return nn.Sequential(copy.deepcopy(net[:2]), nn.Linear(48, 2))
+
+    draw = _drawing_from(x + 0.6 * torch.randn(x.shape), y % 2)
+    training = {"epochs": 30, "schedule": "cosine", "stacked": True}
+    return _study(draw, 320, model, **training) | {"search": FINE_TUNING}
+
+
+def differences() -> dict:
+    """(a − b) mod 16. As in `grokking`, decay wins only late."""
+    pairs = torch.cartesian_prod(torch.arange(16), torch.arange(16))[torch.randperm(16 * 16)]
+    x, y = nn.functional.one_hot(pairs).flatten(1).float(), (pairs[:, 0] - pairs[:, 1]) % 16
+    held = x[208:], y[208:]
+    return {
+        "data": (x[:208], y[:208]),
+        "validation": held,
+        "test": held,
+        "model": lambda: _dense(32, 64, 16),
+        "training": {"epochs": 200, "batch_size": 52},
+    }
+
+
+def largest() -> dict:
+    """The largest of three features among 24, by many small steps."""
+
+    def draw(count: int) -> Rows:
+        x = torch.randn(count, 24)
+        return x, x[:, :3].amax(1) + 0.25 * torch.randn(count)
+
+    return _study(draw, 256, lambda: _dense(24, 48, 1), epochs=40, batch_size=8, schedule="cosine")
+
+
+HELD_OUT = echoes, odd_digits, differences, largest
 TUNED_ON = (
     *(regression, classes, convolutional, momentum, fine_tuning, grokking, parity, deep),
-    *(digits, patches, transfer, large_start, rings),
+    *(digits, patches, transfer, large_start, rings, pulses, new_target, products, votes),
 )
 TASKS = {task.__name__: task for task in (*HELD_OUT, *TUNED_ON)}
 

@@ -18,6 +18,11 @@ def leaders_of(arm: Arm) -> tuple[str, ...]:
     return (*control, *arm.regularizer.parts) if axes else ()
 
 
+def weakest(arm: Arm, space: Space) -> Setting:
+    """Each strength at the weak end of its range."""
+    return {name: space[name].nearest(value) for name, value in arm.regularizer.neutral.items()}
+
+
 def anchors(arm: Arm, space: Space, winners: Mapping[str, Trial]) -> list[Setting]:
     """Given the winners of `leaders_of(arm)`, these settings, the most important first:
 
@@ -25,14 +30,12 @@ def anchors(arm: Arm, space: Space, winners: Mapping[str, Trial]) -> list[Settin
     - the control's rate, with each strength at the weak end of its range;
     - for a combination, the best part's winner, with the other strengths at their weak ends.
     """
-    neutral = arm.regularizer.neutral
-    weak = {name: space[name].nearest(value) for name, value in neutral.items()}
     parts = [winners[name] for name in arm.regularizer.parts if name in winners]
     parts.sort(key=lambda trial: trial.error, reverse=True)
     together = {name: value for part in parts for name, value in part.setting.items()}
     control = [winners[CONTROL].setting] if CONTROL in winners else []
     borrowed = [together, *control, parts[-1].setting] if parts else control
-    return [allowed(arm, space, weak | setting) for setting in borrowed]
+    return [allowed(arm, space, weakest(arm, space) | setting) for setting in borrowed]
 
 
 def allowed(arm: Arm, space: Space, setting: Setting) -> Setting:

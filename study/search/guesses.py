@@ -14,6 +14,7 @@ import numpy as np
 from study.records import Round, Trial
 from study.regularizers.base import Axis, Setting
 from study.search import designs, winners
+from study.search.anchors import weakest
 from study.search.arms import Arm
 from study.search.ranges import Space
 from study.training.outcome import judged_column
@@ -24,11 +25,11 @@ CONTROL_PLACES = (0.7, 0.5, 0.9, 0.3)
 # An arm's first trials. Each has three numbers. The first is the learning rate's position between
 # the control's best and the top of the range. The second is learning rate × λ × steps, for weight
 # decay. The third is the position of any other strength in its range.
-GUESSES = ((0.4, 4, 0.5), (1, 15, 0.75), (0.25, 1.5, 0.25), (0.6, 20, 0.5))
+GUESSES = ((0.55, 4.5, 0.5), (1, 10, 0.75), (0.35, 1.5, 0.25), (0.6, 20, 0.5))
 STEPPING_TRIALS = 8  # after the opening
 # The size of a step: a factor on a log scale, and a share of the range on any other.
 STEP_FACTOR, STEP_SHARE = 2.2, 0.15
-STEPS = (1, -1, 0.5, -0.5)  # The half steps come into play once the whole ones have been tried.
+STEP_SIZES = (1, 0.5)  # The half steps come into play once the whole ones have been tried.
 
 
 def opening(arm: Arm, space: Space, control: Setting | None) -> list[Setting]:
@@ -51,20 +52,30 @@ def opening(arm: Arm, space: Space, control: Setting | None) -> list[Setting]:
     return result
 
 
-def steps(space: Space, trials: Sequence[Trial]) -> list[Setting]:
-    """Settings that differ from the best trial's in one value, the most promising first."""
+def steps(arm: Arm, space: Space, trials: Sequence[Trial]) -> list[Setting]:
+    """Settings that differ from the best trial's in one value, the most promising first.
+
+    A trial with every strength at its weak end is the control in all but name. On a log scale, a
+    step from there would change nothing, so the steps start from the best of the other trials.
+    """
     axes, complete = designs.free(space), winners.ranked(trials)
     if not complete:
         return []
-    best = complete[0].setting
     if len(axes) == 1:
-        ((name, axis),) = axes.items()
+        best, ((name, axis),) = complete[0].setting, axes.items()
         tried = [trial.setting[name] for trial in trials]
         return [best | {name: value} for value in _closing_in(axis, best[name], tried)]
+    settings, weak = [trial.setting for trial in complete], weakest(arm, arm.space)
+    if all(space[name].log for name in weak):
+        settings.sort(key=lambda setting: weak.items() <= setting.items())
+    best = settings[0]
+    # A faster rate comes first, and a slower one last.
+    moves = [(name, sign) for sign in (-1, 1) for name in axes if name != "lr"]
+    moves = [("lr", 1), *moves, ("lr", -1)] if "lr" in axes else moves
     return [
-        best | {name: _stepped(axis, best[name], step)}
-        for step in STEPS
-        for name, axis in axes.items()
+        best | {name: _stepped(axes[name], best[name], sign * size)}
+        for size in STEP_SIZES
+        for name, sign in moves
     ]
 
 
@@ -117,8 +128,7 @@ def best_epochs(arm: Arm, finished: Round) -> list[BestEpoch]:
     result = []
     for trial, curve in zip(finished.trials, np.nan_to_num(curves, nan=np.inf), strict=True):
         epoch = arm.fitter.epochs[-1 - int(curve[::-1].argmin())]
-        if stop := arm.regularizer.last_epoch:
-            epoch = min(epoch, int(stop(trial.setting)))
+        epoch = arm.regularizer.epochs_trained(trial.setting, epoch)
         result.append(BestEpoch(curve.min(), epoch, trial.setting["lr"]))
     return result
 

@@ -11,7 +11,7 @@ from study.engine.requests import even_chunks
 from study.records import Round
 from study.regularizers import CONTROL
 from study.regularizers.base import Setting
-from study.search import designs, guesses, ranges, winners
+from study.search import designs, guesses, winners
 from study.search.anchors import allowed
 from study.search.arms import Arm
 from study.search.proposals import Lead, Proposer
@@ -58,17 +58,7 @@ class Guided(Proposer):
             control = leaders[CONTROL].winner.setting if CONTROL in leaders else None
             return guesses.opening(self.arm, self.space, control)
         is_stepping = len(self.trials) < self._opening + guesses.STEPPING_TRIALS
-        return guesses.steps(self._next_space, self.trials) if is_stepping else []
-
-    def settings(self, count: int, leaders: Mapping[str, Lead]) -> list[Setting]:
-        """If a range has been extended, a step across its old end is what looks beyond it."""
-        anchored, guessed = self.anchors(leaders)[:count], self._guesses(leaders)
-        across = [s for s in guessed if ranges.holding(self.space, [s]) != self.space]
-        new = self._untried(across, count - len(anchored), anchored)
-        new = new or self._beyond(count - len(anchored), anchored)
-        new += self._untried(guessed, count - len(anchored) - len(new), [*anchored, *new])
-        new += self._sampled(count - len(anchored) - len(new), [*anchored, *new])
-        return [*new, *anchored]
+        return guesses.steps(self.arm, self._next_space, self.trials) if is_stepping else []
 
     def tell(self, finished: Round) -> None:
         super().tell(finished)

@@ -17,6 +17,7 @@ from study.training.models import model_for
 
 START_TRIALS = 8  # at least this many are quasi-random before a sampler takes over
 MOST_EXTENSIONS = 6
+MOST_TRAINED_BEYOND = 4  # trials that look into an extension, which spans only a factor of ten
 
 
 def _key(setting: Setting) -> tuple[float, ...]:
@@ -124,23 +125,35 @@ class Proposer:
             anchors(self.arm, self._next_space, best), min(size, max(2, size // 2))
         )
 
+    def _guesses(self, leaders: Mapping[str, Lead]) -> list[Setting]:
+        """Settings to try before the sampler is asked, the most promising first."""
+        return []
+
     def settings(self, count: int, leaders: Mapping[str, Lead]) -> list[Setting]:
-        """Up to `count` new settings, with the anchors last."""
-        anchored = self.anchors(leaders)
-        beyond = self._beyond(count - len(anchored), anchored)
-        rest = self._sampled(count - len(anchored) - len(beyond), [*anchored, *beyond])
-        return [*beyond, *rest, *anchored]
+        """Up to `count` new settings, with the anchors last.
+
+        If a range has been extended, a guess across its old end is enough to look beyond it.
+        """
+        anchored, guessed = self.anchors(leaders)[:count], self._guesses(leaders)
+        room = count - len(anchored)
+        across = [s for s in guessed if ranges.holding(self.space, [s]) != self.space]
+        new = self._untried(across, room, anchored) or self._beyond(room, anchored)
+        new += self._untried(guessed, room - len(new), [*anchored, *new])
+        new += self._sampled(room - len(new), [*anchored, *new])
+        return [*new, *anchored]
 
     def _beyond(self, count: int, taken: Sequence[Setting]) -> list[Setting]:
         """Settings in the latest extension.
 
-        A trained winner may lie at the edge by chance, so they take only half of such a round.
+        A trained winner may lie at the edge by chance, so they take at most half of such a round.
         """
         if not self.unexplored:
             return []
-        seed, share = self._seed(len(self.trials)), 1 if self.arm.fitter.converges else 2
+        seed = self._seed(len(self.trials))
         laid_out = designs.quasi_random(self.unexplored, self._search.round_size, seed)
-        return self._untried(laid_out, -(-count // share), taken)
+        if not self.arm.fitter.converges:
+            count = min(-(-count // 2), MOST_TRAINED_BEYOND)
+        return self._untried(laid_out, count, taken)
 
     def _sampled(self, count: int, taken: Sequence[Setting]) -> list[Setting]:
         done, sampler = len(self.trials), "gp" if self._search.sampler == "gp" else "tpe"

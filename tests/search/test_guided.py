@@ -5,7 +5,8 @@ import pytest
 import torch
 from torch import nn
 
-from study.search import rounds
+from study.records import Trial
+from study.search import guesses, rounds
 from tests.fits import Bench, rows
 
 EPOCHS, BATCHES = 12, 6  # of 8 rows each
@@ -115,9 +116,22 @@ def test_an_arm_opens_beyond_the_controls_best_rate_and_then_steps_from_its_best
     best = min(control[:4], key=lambda trial: trial.error).setting["lr"]
     *guessed, anchor = (trial.setting for trial in decay[:4])
     assert all(best < setting["lr"] for setting in guessed)
-    assert guessed[0]["lr"] * guessed[0]["lambda"] * 4 * BATCHES == pytest.approx(4)
+    assert guessed[0]["lr"] * guessed[0]["lambda"] * 4 * BATCHES == pytest.approx(4.5)
     assert anchor["lr"] == best
-    leader = min(decay[:4], key=lambda trial: trial.error).setting
+    leader = min(decay[:3], key=lambda trial: trial.error).setting
     stronger = leader | {"lambda": pytest.approx(2.2 * leader["lambda"])}
     assert stronger in [trial.setting for trial in decay[4:]]
     assert all(best / 4 < trial.setting["lr"] < best * 4 for trial in control[4:])
+
+
+@pytest.mark.parametrize(("arm", "name", "start"), [("l2", "lambda", 1), ("dropout", "rate", 0)])
+def test_steps_leave_the_weak_end_of_a_log_scale_to_the_control(arm, name, start):
+    tuned = bench(arm, search={"ranges": RATES}).plan.arms[arm]
+    axis = tuned.space[name]
+    settings = [{name: axis.low, "lr": 0.002}, {name: axis.high / 2, "lr": 0.05}]
+    trials = [
+        Trial(arm=arm, number=at, state="complete", setting=setting, val_loss=1.0 + at)
+        for at, setting in enumerate(settings)
+    ]
+    faster = settings[start] | {"lr": pytest.approx(2.2 * settings[start]["lr"])}
+    assert guesses.steps(tuned, tuned.space, trials)[0] == faster
