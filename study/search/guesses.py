@@ -25,7 +25,7 @@ CONTROL_PLACES = (0.7, 0.5, 0.9, 0.3)
 # An arm's first trials. Each has three numbers. The first is the learning rate's position between
 # the control's best and the top of the range. The second is learning rate × λ × steps, for weight
 # decay. The third is the position of any other strength in its range.
-GUESSES = ((0.55, 4.5, 0.5), (1, 10, 0.75), (0.35, 1.5, 0.25), (0.6, 20, 0.5))
+GUESSES = ((0.6, 5, 0.5), (1, 10, 0.75), (0.35, 1.5, 0.25), (0.6, 20, 0.5))
 STEPPING_TRIALS = 8  # after the opening
 # The size of a step: a factor on a log scale, and a share of the range on any other.
 STEP_FACTOR, STEP_SHARE = 2.2, 0.15

@@ -116,7 +116,7 @@ def test_an_arm_opens_beyond_the_controls_best_rate_and_then_steps_from_its_best
     best = min(control[:4], key=lambda trial: trial.error).setting["lr"]
     *guessed, anchor = (trial.setting for trial in decay[:4])
     assert all(best < setting["lr"] for setting in guessed)
-    assert guessed[0]["lr"] * guessed[0]["lambda"] * 4 * BATCHES == pytest.approx(4.5)
+    assert guessed[0]["lr"] * guessed[0]["lambda"] * 4 * BATCHES == pytest.approx(5)
     assert anchor["lr"] == best
     leader = min(decay[:3], key=lambda trial: trial.error).setting
     stronger = leader | {"lambda": pytest.approx(2.2 * leader["lambda"])}
