@@ -23,7 +23,7 @@ from study.run.reproduce import method_changes
 from study.run.result import Result
 from study.run.terminal import Display, warn
 from study.run.workload import workload
-from study.tracking import write_ahead
+from study.tracking import connections, write_ahead
 from study.tracking.client import STORE_ERRORS, impatient
 from study.tracking.journal import Journal
 from study.tracking.lease import Lease, TakenOver
@@ -63,6 +63,7 @@ def execute(
     warn(run.store.caution(run.run.info.experiment_id))
     if run.store.file:
         write_ahead.begin(run.store.file)
+        connections.close_idle()  # new ones are set up for the log
     lease = Lease(run.client, run.id)
     try:
         run.reopen(options.launcher)

@@ -1,5 +1,6 @@
-"""Closes the database connections that MLflow would keep open until the process ends."""
+"""Sets up MLflow's database connections, and closes them, which MLflow would never do."""
 
+import sqlite3
 from pathlib import Path
 
 from sqlalchemy import URL, Connection, Engine, event, make_url
@@ -21,13 +22,22 @@ def watch(uri: str, file: Path | None = None) -> None:
 
 
 def _note(connection: Connection) -> None:
-    if connection.engine.url in _urls:
-        _engines.add(connection.engine)
+    if connection.engine.url not in _urls:
+        return
+    _engines.add(connection.engine)
+    own = connection.connection.dbapi_connection
+    if isinstance(own, sqlite3.Connection) and not connection.info.get("is_set_up"):
+        connection.info["is_set_up"] = True
+        write_ahead.commit_without_waiting(own)
+
+
+def close_idle() -> None:
+    """An engine that is used again connects again."""
+    while _engines:
+        _engines.pop().dispose()
 
 
 def close_all() -> None:
-    """Only idle connections are closed. An engine that is used again connects again."""
-    while _engines:
-        _engines.pop().dispose()
+    close_idle()
     while _files:
         write_ahead.end(_files.pop())

@@ -7,6 +7,7 @@ from typing import Any
 from mlflow import MlflowClient
 from mlflow.entities import FileInfo, Run
 
+from study.tracking import connections
 from study.tracking.locations import folder_to_read, folder_to_write
 
 
@@ -14,6 +15,7 @@ class SqliteClient(MlflowClient):
     """Locations that are not local, such as buckets, are left to MLflow."""
 
     def __init__(self, uri: str, database: Path) -> None:
+        connections.watch(uri)
         super().__init__(uri)
         self.database = database
         self._locations: dict[str, str] = {}

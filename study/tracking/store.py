@@ -54,9 +54,8 @@ def _create_sqlite(path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with machine_lock(str(path)), tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         if not path.exists():
-            connections.watch(uri := f"{SQLITE}{folder}/new.db")
             with chdir(path.parent):  # MLflow puts its Default experiment in the working folder
-                client_for(uri).search_experiments(max_results=1)
+                client_for(f"{SQLITE}{folder}/new.db").search_experiments(max_results=1)
             write_ahead.mark_as_ours(Path(folder, "new.db"))
             # No file of the user's has this name.
             new = path.with_name(f".{path.name}.{Path(folder).name}")

@@ -43,6 +43,17 @@ def begin(database: Path) -> None:
         _pragma(database, "journal_mode = WAL")
 
 
+def commit_without_waiting(connection: sqlite3.Connection) -> None:
+    """Spares a connection to such a log the wait for the disk at each commit.
+
+    That cannot corrupt the store. A power cut may undo the last commits, which a resume repeats.
+    """
+    with suppress(sqlite3.Error):
+        found = connection.execute("SELECT * FROM pragma_application_id, pragma_journal_mode")
+        if found.fetchall() == [(_APPLICATION_ID, "wal")]:
+            connection.execute("PRAGMA synchronous = NORMAL")
+
+
 def end(database: Path) -> None:
     """Moves all that the log holds into the database, and removes the log.
 

@@ -7,9 +7,11 @@ from contextlib import closing
 import pytest
 
 import study
-from study.tracking import write_ahead
+from study.tracking import connections, write_ahead
 from study.tracking.journal import Journal
 from tests.studies import TINY
+
+FULL = 2  # SQLite's default: each commit waits for the disk
 
 
 def asked(file, query):
@@ -21,7 +23,10 @@ def modes_during_a_study(monkeypatch):
     modes, drain = [], Journal.drain
 
     def watched(journal):
-        modes.append(asked("mlflow.db", "PRAGMA journal_mode")[0])
+        (engine,) = connections._engines
+        with engine.connect() as mlflows:
+            waits = mlflows.exec_driver_sql("PRAGMA synchronous").scalar() == FULL
+        modes.append((asked("mlflow.db", "PRAGMA journal_mode")[0], waits))
         drain(journal)
 
     monkeypatch.setattr(Journal, "drain", watched)
@@ -38,7 +43,7 @@ def test_the_log_is_gone_when_the_study_ends(here, monkeypatch, is_ours, is_loca
     monkeypatch.setattr(write_ahead, "_LOCAL_FILE_SYSTEMS", kinds if is_local else set())
     if not is_ours:
         asked("mlflow.db", "PRAGMA application_id = 0")
-    assert modes_during_a_study(monkeypatch) == [mode]
+    assert modes_during_a_study(monkeypatch) == [(mode, mode != "wal")]
     assert [file.name for file in here.glob("mlflow.db*")] == ["mlflow.db"]
     assert asked("mlflow.db", "PRAGMA journal_mode") == ("delete",)
 
