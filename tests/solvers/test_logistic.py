@@ -9,6 +9,7 @@ from scipy.optimize import linprog
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
+from study.engine.fitters.solving import SLACK
 from study.solvers import columns, newton
 from study.solvers.exact import Problem
 
@@ -154,3 +155,20 @@ def test_separable_classes_get_a_finite_fit():
     x, y = draw(20, 50, 2)
     [w], [b] = Problem(x, y, 2).solve("none", [{}])
     assert 1e-10 < -np.log(chances(x, w, b)[np.arange(20), y]).mean() < 1e-6
+
+
+@pytest.mark.parametrize("arm", ["l2", "l1"])
+@pytest.mark.parametrize("table", [indicators(900, 2), draw(900, 30, 4)])
+def test_the_slack_of_an_inner_fold_leaves_the_best_strength_and_its_loss(arm, table):
+    x, y = table
+    x, classes = (x - x.mean(0)) / x.std(0), y.max() + 1
+    settings = [{"lambda": strength} for strength in np.geomspace(1e-4, 10, 64)]
+
+    def losses(slack):
+        fits = Problem(x[:600], y[:600], classes, slack=slack).solve(arm, settings)
+        held = (chances(x[600:], w, b)[np.arange(300), y[600:]] for w, b in zip(*fits, strict=True))
+        return np.array([-np.log(own).mean() for own in held])
+
+    exact, quick = losses(0), losses(SLACK)
+    assert quick.argmin() == exact.argmin()
+    assert quick.min() == pytest.approx(exact.min(), rel=1e-4)

@@ -17,7 +17,7 @@ from study.training.repeatable import repeatable_numpy
 
 _SCORED_AT_ONCE = 2**20  # outputs
 # The fits of a search inside an outer fold only pick a strength, so they need fewer digits.
-SLACK = 1e-4
+SLACK = 1e-3
 
 
 def solve_all(resources: Resources, requests: Sequence[Request]) -> list[Outcome]:
