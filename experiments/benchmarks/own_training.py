@@ -143,7 +143,7 @@ def cnn() -> None:
 
     for seed in range(3):
         cost, losses = measured(*ours, "--seed", seed)
-        for trials in (16, 32, 64):
+        for trials in (16, 32, 64, 128, 256):
             theirs, their_losses = measured(sys.executable, peer, seed, trials)
             if all(their_losses[arm] <= 1.01 * loss for arm, loss in losses.items()):
                 break

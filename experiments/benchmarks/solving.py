@@ -33,7 +33,7 @@ def _both(rows: int, features: int) -> None:
         ours, theirs = race(
             lambda arm=arm, strengths=strengths: _cross_validated(x, y, arm, strengths),
             lambda estimator=estimator: estimator.fit(x, y),
-            repeats=3,
+            repeats=7,
         )
         compared(
             f"{name}, {rows:,} × {features:,}", ours, f"`{type(estimator).__name__}(cv=5)`", theirs

@@ -144,6 +144,6 @@ def networks() -> None:
         "4 wide MLPs, 64-1024-1024-1": (64, (1024, 1024), partial(_dense, 64, 1024, 1024), 4, 5),
         "8 own convolutional networks": (64, None, _convolutional, 8, 5),
     }.items():
-        ours, loop, vmap = race(*_network(features, widths, factory, count, epochs), repeats=5)
+        ours, loop, vmap = race(*_network(features, widths, factory, count, epochs), repeats=9)
         peer, theirs = min([("the loop", loop), ("`vmap`", vmap)], key=lambda pair: pair[1].wall)
         compared(name, ours, peer, theirs)
