@@ -1,7 +1,7 @@
 """Seeds every generator that the user's code may draw from, and restores each one afterwards."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -41,8 +41,8 @@ class Randomness:
         self._own: list[Any] = [each for each in own if not isinstance(each, random.SystemRandom)]
 
     @contextmanager
-    def seeded(self, seed: int, device: torch.device | str = "cpu") -> Iterator[None]:
-        """Seeds the generators inside a block.
+    def seeded(self, seed: int, device: torch.device | str = "cpu") -> Iterator[Callable[[], None]]:
+        """Seeds the generators inside a block. It yields a function that seeds them again.
 
         The global generators get `seed` itself, so that the user can repeat their draws.
         """
@@ -51,15 +51,19 @@ class Randomness:
         generators = [*self._own, *shared]
         states = [_state(generator) for generator in generators]
         is_cpu = device.type == "cpu"
+
+        def reseed() -> None:
+            for at, generator in enumerate(self._own, 1):
+                _seed(generator, (seed + at) % 2**32)
+            for generator in shared:
+                _seed(generator, seed)
+            if not is_cpu:
+                torch.manual_seed(seed)
+
         try:
             with torch.random.fork_rng([device], enabled=not is_cpu, device_type=device.type):
-                for at, generator in enumerate(self._own, 1):
-                    _seed(generator, (seed + at) % 2**32)
-                for generator in shared:
-                    _seed(generator, seed)
-                if not is_cpu:
-                    torch.manual_seed(seed)
-                yield
+                reseed()
+                yield reseed
         finally:
             for generator, state in zip(generators, states, strict=True):
                 _restore(generator, state)

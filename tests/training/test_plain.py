@@ -315,3 +315,18 @@ def test_a_control_with_dropout_of_its_own_is_labelled_as_built(factory, as_buil
     record = unstored(None, small | {"training.epochs": 1}, data=rows(), model=factory)
     assert ("as built" in verdict(record)) is as_built
     assert ("as built" in title(record.main, "none")) is as_built
+
+
+class AlwaysNoisy(nn.Linear):
+    def __init__(self):
+        super().__init__(5, 3)
+
+    def forward(self, x):
+        return super().forward(x + torch.randn(x.shape, dtype=x.dtype))
+
+
+def test_each_trial_of_a_stack_is_scored_with_the_same_random_numbers():
+    bench = Bench({"stacked": True}, data=rows(), model=AlwaysNoisy)
+    first, second = bench.curves("l2", SETTINGS[0], SETTINGS[0])
+    assert_allclose(first, second, atol=1e-12)
+    assert_allclose(first, bench.curves("l2", SETTINGS[0])[0], atol=1e-8)

@@ -10,7 +10,7 @@ from torch import nn
 from study.training import pulse
 from study.training.decay_mask import penalized
 from study.training.outcome import NORM, TRAIN, Watch, checkpoints, judged_column
-from study.training.plain.scorer import Point, Scorer
+from study.training.plain.scorer import Member, Point, Scorer
 
 
 class Ending(NamedTuple):
@@ -48,7 +48,7 @@ class History:
                 name.removesuffix(".weight"): weight.detach().norm().item()
                 for name, weight in weights.items()
             }
-        return self.scorer.point(module, [*weights.values()], is_complete)
+        return self.scorer.points(module, [Member(module, [*weights.values()])], is_complete)[0]
 
     def begin(self, module: nn.Module) -> None:
         self.start = float(np.abs(self._point(module, False).columns[:NORM]).max())

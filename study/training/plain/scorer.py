@@ -1,9 +1,9 @@
 """Scores a module on its own device, and leaves its mode and all random state as they were."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -36,18 +36,26 @@ class Point:
     is_complete: bool  # it covers all training rows
 
 
+class Member(NamedTuple):
+    """A module with one set of parameters, which need not be its own."""
+
+    run: Callable[..., Any]
+    weights: Sequence[Tensor]  # the penalized ones
+
+
 @contextmanager
-def evaluating(module: nn.Module, seed: int) -> Iterator[None]:
+def evaluating(module: nn.Module, seed: int) -> Iterator[Callable[[], None]]:
+    """Yields a function that seeds the generators again."""
     modes = [(layer, layer.training) for layer in module.modules()]
     device = placement(module)[0]
     try:
         with (
-            Randomness().seeded(seed, device),
+            Randomness().seeded(seed, device) as reseed,
             torch.no_grad(),
             torch.autocast(device.type, enabled=False),
         ):
             module.eval()
-            yield
+            yield reseed
     finally:
         module.train(modes[0][1])  # a module may do more in this call than set its flag
         for layer, mode in modes:
@@ -66,7 +74,7 @@ class Scorer:
         self._sampled = SAMPLED_ROWS_IN_FULL if in_full else SAMPLED_ROWS
         self._seed = seeds.derived(replicate.seed, "scoring")
         self._forward: Forward | None = None
-        self._cached: dict[tuple[int, bool], list[Batch]] = {}
+        self._cached: dict[tuple[int, bool], list[tuple[np.ndarray, Batch]]] = {}
 
     def forward(self, module: nn.Module) -> Forward:
         if self._forward is None:
@@ -81,31 +89,31 @@ class Scorer:
                 )
         return self._forward
 
-    def point(
-        self,
-        module: nn.Module,
-        weights: Sequence[Tensor],
-        is_complete: bool,
-        run: Callable[..., Any] | None = None,
-    ) -> Point:
-        """`run` calls the module with other parameters than its own."""
+    def points(
+        self, module: nn.Module, members: Iterable[Member], is_complete: bool
+    ) -> list[Point]:
+        """The scores of each member. All get the same random numbers."""
         forward, (device, dtype) = self.forward(module), placement(module)
         is_complete = is_complete or self.parts[TRAIN].count <= self._sampled
 
-        def scores(part: int) -> Scores:
+        def scores(run: Callable[..., Any], part: int) -> Scores:
             batches = self._batches(part, is_sampled=part == TRAIN and not is_complete)
             outputs = (
-                (rows, *forward(run or module, batch.to(device, dtype, copy=True)))
-                for rows, batch in batches
+                (rows, *forward(run, batch.to(device, dtype, copy=True))) for rows, batch in batches
             )
             metrics = self._held_metrics if part == HELD_OUT else self.replicate.metrics
             return Scores(self.replicate, metrics, outputs)
 
-        with evaluating(module, self._seed):
-            both = scores(TRAIN), scores(HELD_OUT)
-            norm = torch.nn.utils.get_total_norm(weights).item()
-            errors = [part.error(metric) for metric in self.replicate.metrics for part in both]
-            return Point([*(part.loss() for part in both), norm, *errors], both, is_complete)
+        result = []
+        with evaluating(module, self._seed) as reseed:
+            for run, weights in members:
+                reseed()
+                both = scores(run, TRAIN), scores(run, HELD_OUT)
+                norm = torch.nn.utils.get_total_norm(weights).item()
+                errors = [part.error(metric) for metric in self.replicate.metrics for part in both]
+                losses = (part.loss() for part in both)
+                result.append(Point([*losses, norm, *errors], both, is_complete))
+        return result
 
     def held_outputs(self, module: nn.Module) -> HeldOutputs | None:
         forward, (device, dtype) = self.forward(module), placement(module)
@@ -140,18 +148,17 @@ class Scorer:
 
         They are seeded, so a random Dataset gives the same rows each time.
         """
-        positions, key = self._positions(part, is_sampled), (part, is_sampled)
-        if key in self._cached:
-            yield from zip(positions, self._cached[key], strict=True)
+        if (key := (part, is_sampled)) in self._cached:
+            yield from self._cached[key]
             return
-        kept, size = [], 0 if self.parts[part].live is not None else _CACHED_BYTES
+        positions, kept, size = self._positions(part, is_sampled), [], 0
         for rows, batch in zip(
             positions, self.parts[part].read(positions, self._seed), strict=True
         ):
             size += 1 + sum(tensor.nbytes for tensor in tensors(batch))
             # An object of another kind cannot be measured or copied.
             is_kept = size <= _CACHED_BYTES and isinstance(batch.x, Tensor | Mapping | list)
-            kept += [batch] * is_kept
+            kept += [(rows, batch)] * is_kept
             yield rows, batch
         if len(kept) == len(positions):
             self._cached[key] = kept

@@ -12,7 +12,7 @@ from study.regularizers.base import Target, TrainingBatch
 from study.training.decay_mask import decayed
 from study.training.dropout import dropping
 from study.training.plain.batch_norm import match_batch_norm
-from study.training.plain.scorer import Scorer
+from study.training.plain.scorer import Member, Scorer
 from study.training.stacked.members import Members, Stacked
 from study.training.stacked.parameters import Gradient, Parameter
 from study.usercode.batches import Batch
@@ -95,8 +95,9 @@ class StackedModule(Stacked):
         return {name: tensor.detach()[trial] for name, tensor in self.state.items()}
 
     def measure(self, is_last: bool) -> Tensor:
-        points = []
-        for state in map(self.member, range(self.trials)):
-            weights = [state[name] for name, flag in self.flags.items() if flag]
-            points.append(self.scorer.point(self.net, weights, is_last, partial(self._run, state)))
+        members = (
+            Member(partial(self._run, state), [state[n] for n, flag in self.flags.items() if flag])
+            for state in map(self.member, range(self.trials))
+        )
+        points = self.scorer.points(self.net, members, is_complete=is_last)
         return torch.tensor([[point.columns for point in points]], dtype=torch.float64)
