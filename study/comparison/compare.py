@@ -46,7 +46,7 @@ def compare(
     searches = tune(plan.searched)
     choices = _choices(plan, searches)
     plan = replace(plan, arms={name: choices[name].arm for name in plan.arms})
-    # The fits that explain the winners run while the winners are being confirmed.
+    # Workers run the fits that explain the winners while the winners are being confirmed.
     linear = model_for(plan.experiment).has_coefficients
     explaining = Explaining(engine, plan, choices) if linear else None
     unexplained = {name: searches[name][0] for name in plan.arms if not linear}

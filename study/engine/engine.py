@@ -29,8 +29,8 @@ class Engine:
     def submit(self, requests: Sequence[Request]) -> Callable[[], list[Outcome]]:
         """Starts the work. The function returned waits for it.
 
-        Without workers, the work is done in that function. So what the caller does in the
-        meantime, such as sending trials to be written, never waits for it.
+        Without workers, the work is done in that function, so call it only once. What the caller
+        does in the meantime, such as sending trials to be written, then never waits for the work.
         """
         if isinstance(self.pool.executor, Inline):
             return lambda: self._submitted(requests)()

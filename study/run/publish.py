@@ -33,7 +33,7 @@ def publish(record: Record, fit: FinalFit, source: Source, journal: Journal, fil
         for name, arm in each.arms.items()
     }
     optuna_study.export(searches, files / "optuna.journal")
-    write_report(record, files / REPORT)  # while the model and the last trials are being logged
+    write_report(record, files / REPORT)  # while any other writers log the model and the trials
     journal.drain()
     if logging and (reason := logging.result):
         without_model = record.model_copy(update={"model_uri": "", "model_error": reason})

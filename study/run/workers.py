@@ -73,7 +73,7 @@ def start_workers(
     options: Options,
     note: Callable[[str], None],
 ) -> tuple[Pool, Executor]:
-    """Starts the workers that fit, and those that write to the store. They may be the same."""
+    """Starts the workers. Returns what fits the models, and what writes to the store."""
     workers = options.workers or default_workers(experiment, resources)
     if (workers > 1 or options.scheduler) and (problem := resources.source.why_unsendable()):
         if options.workers or options.scheduler:

@@ -53,11 +53,7 @@ def opening(arm: Arm, space: Space, control: Setting | None) -> list[Setting]:
 
 
 def steps(arm: Arm, space: Space, trials: Sequence[Trial]) -> list[Setting]:
-    """Settings that differ from the best trial's in one value, the most promising first.
-
-    A trial with every strength at its weak end is the control in all but name. On a log scale, a
-    step from there would change nothing, so the steps start from the best of the other trials.
-    """
+    """Settings that differ from the best trial's in one value, the most promising first."""
     axes, complete = designs.free(space), winners.ranked(trials)
     if not complete:
         return []
@@ -65,7 +61,9 @@ def steps(arm: Arm, space: Space, trials: Sequence[Trial]) -> list[Setting]:
         best, ((name, axis),) = complete[0].setting, axes.items()
         tried = [trial.setting[name] for trial in trials]
         return [best | {name: value} for value in _closing_in(axis, best[name], tried)]
-    settings, weak = [trial.setting for trial in complete], weakest(arm, arm.space)
+    settings, weak = [trial.setting for trial in complete], weakest(arm, space)
+    # A trial with every strength at its weak end is the control in all but name. On a log scale, a
+    # step from there would change nothing, so the steps start from the best of the other trials.
     if all(space[name].log for name in weak):
         settings.sort(key=lambda setting: weak.items() <= setting.items())
     best = settings[0]

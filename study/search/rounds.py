@@ -230,7 +230,7 @@ def run(
     """Runs searches side by side to their ends.
 
     `keep` gets each round, whether it was stored or is new. `meanwhile` is called once the next
-    rounds are under way, for work that should fill the cores without delaying them.
+    rounds have been submitted, and before they are waited for.
     """
     searches = sorted(searches, key=lambda search: len(search.leaders))
     while True:

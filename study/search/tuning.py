@@ -37,7 +37,7 @@ class Checkpoints:
         """Gets every round of the study once, whether it was stored or has just been run."""
 
     def idle(self) -> None:
-        """Is called once the next rounds are under way, for work that should not delay them."""
+        """Is called once the next rounds have been submitted, for work that can run beside them."""
 
 
 def tune(

@@ -26,7 +26,7 @@ from study.usercode.randomness import Randomness
 # Until a fit's last epoch, its training loss is measured on this many rows. The report shows
 # the curves of a confirmation, so those get more rows.
 SAMPLED_ROWS, SAMPLED_ROWS_IN_FULL = 256, 2_048
-_CACHED_BYTES = 2**27  # of each part's batches, which are read once in a fit if they fit
+_CACHED_BYTES = 2**27  # of each part's batches that are scored in every epoch
 
 
 @dataclass(frozen=True)
@@ -151,7 +151,8 @@ class Scorer:
         if (key := (part, is_sampled)) in self._cached:
             yield from self._cached[key]
             return
-        positions, kept, size = self._positions(part, is_sampled), [], 0
+        is_read_once = part == TRAIN and not is_sampled and self.parts[TRAIN].count > self._sampled
+        positions, kept, size = self._positions(part, is_sampled), [], _CACHED_BYTES * is_read_once
         for rows, batch in zip(
             positions, self.parts[part].read(positions, self._seed), strict=True
         ):

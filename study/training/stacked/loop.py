@@ -128,9 +128,10 @@ def train(
             steps.take(x, y, share)
             step += 1
         pulse.reached(epoch)
+        is_planned_end = epoch >= last.max()
         if epoch in marks:
             with average.applied() if average else nullcontext():
-                points.append(cohort.measure(is_last=epoch >= last.max()))
+                points.append(cohort.measure(is_last=is_planned_end))
                 observe(epoch)
             if watch is not None:
                 hopeless = watch(epoch, points[-1][0, :, judged].numpy(force=True))
@@ -144,7 +145,8 @@ def train(
             tensor[:, trial] = values
     if average:
         average.apply()
-    final = points[-1] if epoch in marks and not stopped else cohort.measure(is_last=True)
+    is_scored = is_planned_end and epoch in marks and not stopped
+    final = points[-1] if is_scored else cohort.measure(is_last=True)
     curves = torch.stack(points + [final] * (len(checkpoints) - len(points)), 2)
     over = torch.from_numpy(np.array(checkpoints) >= last[:, None]).to(curves.device)
     return torch.where(over[..., None], final[:, :, None], curves)
