@@ -4,10 +4,7 @@ import numpy as np
 from scipy.linalg import blas
 
 from study.solvers.design import CLEAR
-from study.solvers.quadratic import Factored, Quadratic, cholesky
-
-# This share of its diagonal keeps the Hessian positive definite when λ is within rounding of zero.
-DAMPING = 1e-11
+from study.solvers.quadratic import DAMPING, Factored, Quadratic, cholesky
 
 
 class Among:

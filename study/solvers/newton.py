@@ -8,14 +8,12 @@ import numpy as np
 
 from study.solvers.columns import Dense
 from study.solvers.logloss import LogLoss
-from study.solvers.quadratic import Factored, Iterative, Quadratic, working_set
+from study.solvers.quadratic import DAMPING, Factored, Iterative, Quadratic, working_set
 
 # A fit has converged when each weight's smallest subgradient, divided by its column's scale, is
 # below this.
 TOLERANCE = 1e-8
 MOST_STEPS = 200
-# Collinear columns, and a shift of all classes' logits, leave the Hessian singular without this.
-DAMPING = 1e-11
 # With more active weights than this, a Hessian costs too much, and conjugate gradients take over.
 LARGEST_HESSIAN = 2500
 # Conjugate gradients solve for each step until this share of the error is left.

@@ -7,6 +7,9 @@ import numpy as np
 from scipy.linalg import blas, lapack
 from scipy.sparse.linalg import LinearOperator, cg
 
+# This share of its diagonal is added to a Hessian. Collinear columns, or a shift of all classes'
+# logits, would leave it singular when λ is within rounding of zero.
+DAMPING = 1e-11
 MOST_HALVINGS = 8
 MOST_PRODUCTS = 500  # in one solve by conjugate gradients
 

@@ -152,14 +152,15 @@ class Scorer:
             yield from self._cached[key]
             return
         is_read_once = part == TRAIN and not is_sampled and self.parts[TRAIN].count > self._sampled
-        positions, kept, size = self._positions(part, is_sampled), [], _CACHED_BYTES * is_read_once
+        positions, kept, size = self._positions(part, is_sampled), [], 0
         for rows, batch in zip(
             positions, self.parts[part].read(positions, self._seed), strict=True
         ):
             size += 1 + sum(tensor.nbytes for tensor in tensors(batch))
             # An object of another kind cannot be measured or copied.
-            is_kept = size <= _CACHED_BYTES and isinstance(batch.x, Tensor | Mapping | list)
-            kept += [(rows, batch)] * is_kept
+            is_plain = isinstance(batch.x, Tensor | Mapping | list)
+            if is_plain and size <= _CACHED_BYTES and not is_read_once:
+                kept.append((rows, batch))
             yield rows, batch
         if len(kept) == len(positions):
             self._cached[key] = kept
